@@ -1,0 +1,32 @@
+function(relight_warnings target)
+  if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
+    target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers -Wno-psabi
+                                             $<$<BOOL:${RELIGHT_WERROR}>:-Werror>)
+  endif()
+endfunction()
+
+# Builds src/FOLDER as the library relight_NAME, where NAME is the folder's last part.
+function(relight_layer folder)
+  cmake_path(GET folder FILENAME name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${folder}/*.cpp)
+  add_library(relight_${name} STATIC ${sources} ${PROJECT_SOURCE_DIR}/cmake/empty.cpp)
+  target_include_directories(relight_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(relight_${name} PUBLIC ${ARGN})
+  relight_warnings(relight_${name})
+  # -O3 costs build time and code size, and gains nothing on loops that are vectorised by hand.
+  if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
+    target_compile_options(relight_${name} PRIVATE $<$<CONFIG:Release>:-O2>)
+  endif()
+endfunction()
+
+# Each NAME.cpp in the folder defines declare_NAME(); the table calls them all through this list.
+function(relight_list_families target folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
+  set(lines "")
+  foreach(source ${sources})
+    cmake_path(GET source STEM name)
+    string(APPEND lines "RELIGHT_FAMILY(${name})\n")
+  endforeach()
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/families.inc CONTENT "${lines}")
+  target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/generated)
+endfunction()

@@ -1,0 +1,118 @@
+#include "base/system.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <filesystem>
+#include <fstream>
+#include <new>
+#include <thread>
+
+#include "base/error.h"
+
+#ifdef __linux__
+#include <sched.h>
+#include <sys/mman.h>
+#endif
+#ifndef _WIN32
+#include <pthread.h>
+#endif
+
+namespace rl::system {
+namespace {
+
+[[noreturn]] void out_of_memory(size_t bytes) { fail("out of memory: cannot allocate {} bytes", bytes); }
+
+#ifdef __linux__
+constexpr size_t kHugePage = size_t{2} << 20;
+constexpr size_t kPage = size_t{64} << 10;  // a multiple of every base page size
+
+size_t mapped_length(size_t bytes) { return (bytes + kPage - 1) / kPage * kPage; }
+
+// Huge pages cut page faults at load and TLB misses while weights stream, but need an aligned start.
+std::byte* map_huge(size_t bytes) {
+  if (bytes > PTRDIFF_MAX) out_of_memory(bytes);
+  const size_t length = mapped_length(bytes);
+  void* mapped =
+      mmap(nullptr, length + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) out_of_memory(bytes);
+  const size_t head = -reinterpret_cast<uintptr_t>(mapped) % kHugePage;
+  std::byte* start = static_cast<std::byte*>(mapped) + head;
+  if (head) munmap(mapped, head);
+  munmap(start + length, kHugePage - head);
+  madvise(start, length, MADV_HUGEPAGE);
+  return start;
+}
+
+// The tightest CPU quota of this process's control group and its ancestors, in cores.
+double quota_in_cores() {
+  double cores = HUGE_VAL;
+  const auto limit = [&](std::istream& quota_file, std::istream& period_file) {
+    double quota = 0;
+    double period = 0;
+    if (quota_file >> quota && period_file >> period && quota > 0) cores = std::min(cores, quota / period);
+  };
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    if (!line.starts_with("0::/")) continue;
+    for (std::filesystem::path group = line.substr(4);; group = group.parent_path()) {
+      std::ifstream both("/sys/fs/cgroup" / group / "cpu.max");
+      limit(both, both);
+      if (!group.has_relative_path()) break;
+    }
+  }
+  std::ifstream v1_quota("/sys/fs/cgroup/cpu/cpu.cfs_quota_us");
+  std::ifstream v1_period("/sys/fs/cgroup/cpu/cpu.cfs_period_us");
+  limit(v1_quota, v1_period);
+  return cores;
+}
+#endif
+
+}  // namespace
+
+std::byte* allocate(size_t bytes) {
+#ifdef __linux__
+  if (bytes >= kHugePage) return map_huge(bytes);
+#endif
+  void* memory = ::operator new(bytes, std::align_val_t(kAlignment), std::nothrow);
+  if (!memory) out_of_memory(bytes);
+  return static_cast<std::byte*>(memory);
+}
+
+void deallocate(std::byte* memory, [[maybe_unused]] size_t bytes) noexcept {
+#ifdef __linux__
+  if (memory && bytes >= kHugePage) {
+    munmap(memory, mapped_length(bytes));
+    return;
+  }
+#endif
+  ::operator delete(memory, std::align_val_t(kAlignment));
+}
+
+int usable_cores() {
+  double cores = std::thread::hardware_concurrency();
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) cores = CPU_COUNT(&allowed);
+  cores = std::min(cores, quota_in_cores());
+#endif
+  return std::max(1, static_cast<int>(cores));
+}
+
+void after_fork([[maybe_unused]] void (*handler)()) {
+#ifndef _WIN32
+  pthread_atfork(nullptr, nullptr, handler);
+#endif
+}
+
+void pause() {
+#if defined(__GNUC__) && defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__GNUC__) && defined(__aarch64__)
+  asm volatile("yield");
+#else
+  std::this_thread::yield();
+#endif
+}
+
+}  // namespace rl::system

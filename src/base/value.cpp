@@ -1,0 +1,134 @@
+#include "base/value.h"
+
+#include <bit>
+
+#include "base/dict.h"
+#include "base/error.h"
+
+namespace rl {
+namespace {
+
+template <class T>
+struct Box : Counted {
+  explicit Box(T contents) : contents(std::move(contents)) {}
+  T contents;
+};
+
+template <class T>
+Ref<Counted> box(T contents) {
+  return make_ref<Box<T>>(std::move(contents));
+}
+
+template <class T>
+T& unbox(const Ref<Counted>& counted) {
+  return static_cast<Box<T>&>(*counted).contents;
+}
+
+uint64_t bits(double value) { return std::bit_cast<uint64_t>(value); }
+
+}  // namespace
+
+Value::Value(Complex value) : Value(Kind::Complex, box(value)) {}
+Value::Value(std::string value) : Value(Kind::String, box(std::move(value))) {}
+Value::Value(const Sizes& sizes) : Value(Kind::List, box(Values(sizes.begin(), sizes.end()))) {}
+Value::Value(const Ref<Dict>& dict) : Value(Kind::Dict, dict) {}
+Value::Value(const Ref<Object>& object) : Value(Kind::Object, object) {}
+Value::Value(const Ref<Capsule>& capsule) : Value(Kind::Capsule, capsule) {}
+Value Value::list(Values items) { return {Kind::List, box(std::move(items))}; }
+Value Value::tuple(Values items) { return {Kind::Tuple, box(std::move(items))}; }
+
+Value Value::device() {
+  Value value;
+  value.kind_ = Kind::Device;
+  return value;
+}
+
+Value::Value(const Value& other) : kind_(other.kind_), int_(0) {
+  if (is_tensor()) {
+    new (&tensor_) Tensor(other.tensor_);
+  } else if (is_counted()) {
+    new (&counted_) Ref<Counted>(other.counted_);
+  } else if (is_float()) {
+    float_ = other.float_;
+  } else {
+    int_ = other.int_;
+  }
+}
+
+Value::Value(Value&& other) noexcept : Value() { take(other); }
+
+Value& Value::operator=(const Value& other) { return *this = Value(other); }
+
+Value& Value::operator=(Value&& other) noexcept {
+  Value incoming(std::move(other));  // `other` may live inside what this value owns
+  if (is_counted()) destroy();
+  take(incoming);
+  return *this;
+}
+
+// Moves `other` into this value, which holds nothing, and leaves None behind.
+void Value::take(Value& other) noexcept {
+  kind_ = other.kind_;
+  if (is_tensor()) {
+    new (&tensor_) Tensor(std::move(other.tensor_));
+  } else if (is_counted()) {
+    new (&counted_) Ref<Counted>(std::move(other.counted_));
+  } else if (is_float()) {
+    float_ = other.float_;
+  } else {
+    int_ = other.int_;
+  }
+  other.kind_ = Kind::None;
+  other.int_ = 0;
+}
+
+void Value::destroy() noexcept {
+  if (is_tensor()) {
+    tensor_.~Tensor();
+  } else {
+    counted_.~Ref();
+  }
+}
+
+Complex Value::to_complex() const { return is_complex() ? unbox<Complex>(counted_) : Complex{to_float(), 0}; }
+const std::string& Value::string() const { return unbox<std::string>(expect(Kind::String).counted_); }
+Values& Value::items() const { return unbox<Values>(is_tuple() ? counted_ : expect(Kind::List).counted_); }
+Dict& Value::dict() const { return static_cast<Dict&>(*expect(Kind::Dict).counted_); }
+Object& Value::object() const { return static_cast<Object&>(*expect(Kind::Object).counted_); }
+
+void Value::wrong_kind(Kind expected) const { fail("expected {}, found {}", expected, kind_); }
+
+std::string to_string(Value::Kind kind) {
+  constexpr const char* kNames[] = {"None", "bool", "int",   "float", "Device", "Tensor",       "complex",
+                                    "str",  "list", "tuple", "dict",  "object", "native object"};
+  return kNames[static_cast<int>(kind)];
+}
+
+bool identical(const Value& a, const Value& b) {
+  using enum Value::Kind;
+  if (a.kind() != b.kind()) return false;
+  switch (a.kind()) {
+    case Bool:
+    case Int: return a.to_int() == b.to_int();
+    case Float: return bits(a.to_float()) == bits(b.to_float());
+    case Complex:
+      return bits(a.to_complex().real) == bits(b.to_complex().real) &&
+             bits(a.to_complex().imag) == bits(b.to_complex().imag);
+    case String: return a.string() == b.string();
+    case List:
+    case Tuple: return std::ranges::equal(a.items(), b.items(), identical);
+    default: return a.identity() == b.identity();
+  }
+}
+
+size_t hash_of(const Value& value) {
+  if (value.is_string()) return std::hash<std::string>()(value.string());
+  if (value.is_int() || value.is_bool()) return static_cast<size_t>(value.to_int());
+  if (value.is_number()) return std::hash<double>()(value.to_complex().real);
+  if (!value.is_sequence()) return std::hash<const void*>()(value.identity());
+  size_t hash = value.items().size();
+  for (const Value& item : value.items()) hash = hash * 1000003 + hash_of(item);
+  return hash;
+}
+
+}  // namespace rl

@@ -1,0 +1,16 @@
+relight_require(GTest "libgtest-dev libgmock-dev")
+
+# One program a folder, linked to the layer of the same name and so to nothing that comes after it.
+file(GLOB entries CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
+foreach(layer ${entries})
+  if(TARGET relight_${layer})
+    file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+    add_executable(test_${layer} ${sources})
+    target_include_directories(test_${layer} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+    target_link_libraries(test_${layer} PRIVATE relight_${layer} GTest::gmock GTest::gtest_main)
+    # Tests spend their time in the layers, so optimising them would only slow the build.
+    target_compile_options(test_${layer} PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang>:-O0>)
+    relight_warnings(test_${layer})
+    add_test(NAME ${layer} COMMAND test_${layer})
+  endif()
+endforeach()
