@@ -1,0 +1,80 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/value.h"
+#include "ir/dim.h"
+
+namespace rl::ir {
+
+// A sum of terms, each a coefficient times a product of atoms. Interned: equal ones share an address.
+struct Polynomial {
+  using Atoms = std::vector<uint32_t>;  // sorted
+  using Terms = std::map<Atoms, int64_t>;
+
+  ShapeContext* context;
+  Terms terms;
+};
+
+// The symbols of one specialisation, and what has been assumed of them. A symbol is a numbered slot
+// whose value is known when a plan is bound: a size, a stride, or a scalar computed from those.
+class ShapeContext {
+ public:
+  ShapeContext() = default;
+  ShapeContext(const ShapeContext&) = delete;
+  ShapeContext& operator=(const ShapeContext&) = delete;
+
+  size_t add_slot(Value hint);
+  // The dimension that an int slot stands for. Slot 3 prints as s3.
+  Dim symbol(size_t slot);
+  const Values& hints() const { return hints_; }
+  // The slot's hint, guarded to stay so.
+  const Value& pin(size_t slot);
+
+  size_t guard_count() const { return guards_.size() + pinned_.size(); }
+  bool guards_hold(std::span<const Value> slots) const;
+  // Throws on a division by zero.
+  static int64_t evaluate(Dim dim, std::span<const Value> slots);
+
+ private:
+  friend class Dim;
+  friend Dim operator/(Dim a, Dim b);
+
+  struct Atom {
+    enum class Kind : uint8_t { Slot, Quotient, Product } kind;
+    size_t slot = 0;
+    Dim left;
+    Dim right;
+  };
+  struct Guard {
+    bool is_less;  // otherwise an equality
+    Dim left;
+    Dim right;
+    bool outcome;
+  };
+  using Key = std::tuple<int, int64_t, const Polynomial*, int64_t, const Polynomial*>;
+
+  static Key key(int kind, Dim left, Dim right);
+  static Polynomial::Terms terms_of(Dim dim);
+  Dim intern(Polynomial::Terms terms, int64_t hint);
+  Dim atom(const Atom& atom, int64_t hint);
+  Dim quotient(Dim a, Dim b, int64_t hint);
+  bool assume(bool is_less, Dim left, Dim right);
+  std::string describe(const Polynomial& polynomial) const;
+  std::string describe(const Atom& atom) const;
+
+  // Each atom is evaluated once, which keeps nested quotients linear.
+  class Evaluation;
+
+  Values hints_;
+  std::vector<Atom> atoms_;
+  std::map<Key, uint32_t> atom_numbers_;
+  std::map<Polynomial::Terms, std::unique_ptr<Polynomial>> polynomials_;
+  std::map<Key, Guard> guards_;
+  std::vector<size_t> pinned_;
+};
+
+}  // namespace rl::ir
