@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "base/value.h"
+#include "ir/unit.h"
+
+namespace rl::runtime {
+
+struct Options {
+  int threads = 1;
+  bool optimize = true;  // without it, the interpreter runs everything
+};
+
+// A method, compiled for the instance at one path. Its session owns it.
+class Entry;
+
+// One instance of a model: its attributes, its plans and its arena. It serves one thread at a time.
+class Session {
+ public:
+  Session(std::shared_ptr<ir::Unit> unit, Value root, Options options);
+  ~Session();
+
+  ir::Unit& unit() const;
+  const Value& root() const;
+
+  // Shares weights and compiled code with this session, and has its own copy of the state.
+  std::unique_ptr<Session> clone() const;
+
+  // `path` names the receiver in scopes and errors; it is empty for the root.
+  Entry& entry(const ir::Function& method, const std::string& path);
+  // Lives as long as the session.
+  const ir::Graph& inlined_graph(const Entry& entry) const;
+
+  // `arguments` has one value for each parameter, the receiver first, of the right types.
+  // Once a call with these sizes has been prepared, it allocates nothing, provided that the results of
+  // earlier calls have been dropped. Throws if another thread is in this session.
+  Value call(Entry& entry, std::span<const Value> arguments);
+  // Compiles and allocates for such a call, and leaves the state and the arguments as they are.
+  void prepare(Entry& entry, std::span<const Value> arguments);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace rl::runtime
