@@ -26,6 +26,7 @@ include(cmake/layers.cmake)
 
 relight_layer(base Threads::Threads fmt::fmt)
 relight_layer(kernels relight_base hwy::hwy)
+relight_limit_simd_targets(relight_kernels)
 relight_layer(ir relight_base)
 relight_layer(ops relight_ir relight_kernels)
 relight_list_families(relight_ops src/ops/families)

@@ -30,3 +30,10 @@ function(relight_list_families target folder)
   file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/families.inc CONTENT "${lines}")
   target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/generated)
 endfunction()
+
+# Every kernel is compiled once for each Highway target, so keep to the ones that matter: AVX-512, AVX2,
+# SSE4, NEON and the portable baseline. All of them have vectors whose width is known at compile time.
+function(relight_limit_simd_targets target)
+  set(kept "HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_NEON|HWY_EMU128|HWY_SCALAR")
+  target_compile_definitions(${target} PUBLIC "HWY_DISABLED_TARGETS=(~(${kept}))")
+endfunction()
