@@ -2,7 +2,8 @@
 
 #include <map>
 #include <memory>
-#include <span>
+#include <optional>
+#include <tuple>
 #include <vector>
 
 #include "base/value.h"
@@ -34,10 +35,23 @@ class ShapeContext {
   // The slot's hint, guarded to stay so.
   const Value& pin(size_t slot);
 
-  size_t guard_count() const { return guards_.size() + pinned_.size(); }
-  bool guards_hold(std::span<const Value> slots) const;
-  // Throws on a division by zero.
-  static int64_t evaluate(Dim dim, std::span<const Value> slots);
+  // Gives dimensions their values for other contents of the slots, which it borrows.
+  class Evaluation {
+   public:
+    Evaluation(const ShapeContext& context, const Values& slots)
+        : context_(context), slots_(slots), atoms_(context.atoms_.size()) {}
+
+    // These throw on a division by zero.
+    int64_t operator()(Dim dim);
+    bool guards_hold();
+
+   private:
+    int64_t atom(uint32_t number);
+
+    const ShapeContext& context_;
+    const Values& slots_;
+    std::vector<std::optional<int64_t>> atoms_;  // remembered, which keeps nested quotients linear
+  };
 
  private:
   friend class Dim;
@@ -61,13 +75,12 @@ class ShapeContext {
   static Polynomial::Terms terms_of(Dim dim);
   Dim intern(Polynomial::Terms terms, int64_t hint);
   Dim atom(const Atom& atom, int64_t hint);
-  Dim quotient(Dim a, Dim b, int64_t hint);
+  Dim sum(Dim a, Dim b);
+  Dim product(Dim a, Dim b);
+  Dim quotient(Dim a, Dim b);
   bool assume(bool is_less, Dim left, Dim right);
   std::string describe(const Polynomial& polynomial) const;
   std::string describe(const Atom& atom) const;
-
-  // Each atom is evaluated once, which keeps nested quotients linear.
-  class Evaluation;
 
   Values hints_;
   std::vector<Atom> atoms_;

@@ -42,8 +42,8 @@ struct LaneForm {
 // Declines unless the result is float32. May be given stand-ins.
 using LaneRule = std::function<std::optional<LaneForm>(Args)>;
 
-// Errors leave out the operator's name, which the caller adds.
-struct Operator : ir::Schema {
+// What an operator does. Its errors leave out its name, which the caller adds.
+struct Behaviour {
   enum class Form : uint8_t {
     Function,   // computes values from values; one that needs a run-time tensor's elements ends a plan
     Kernel,     // new tensors whose shapes follow from a rule
@@ -51,7 +51,6 @@ struct Operator : ir::Schema {
     Composite,  // TorchScript over other operators
   };
 
-  Symbol kind;
   Form form = Form::Function;
   Function function = nullptr;
   Rule rule;
@@ -61,6 +60,10 @@ struct Operator : ir::Schema {
   LaneRule lanes;
   bool takes_stand_ins = false;
   bool is_impure = false;
+};
+
+struct Operator : ir::Schema, Behaviour {
+  Symbol kind;
 };
 
 }  // namespace rl::ops
