@@ -1,0 +1,249 @@
+#include "ir/inline.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "base/error.h"
+#include "ir/prim.h"
+
+namespace rl::ir {
+namespace {
+
+// Calls and blocks together. Each level takes stack here and in every pass after.
+constexpr size_t kMaxDepth = 500;
+// Nodes and vars together: a large transformer has some ten thousands.
+constexpr size_t kMaxSize = 2'000'000;
+
+const Symbol kUncheckedUnwrap{"prim::unchecked_unwrap_optional"};
+const Symbol kUnwrap{"aten::_unwrap_optional"};
+const Symbol kTupleIndex{"prim::TupleIndex"};
+
+struct Callee {
+  const Function* function = nullptr;
+  const ClassType* owner = nullptr;  // null for a free function
+};
+
+// One copy of a function's graph, while it is being made.
+struct Activation {
+  const Function& function;
+  std::shared_ptr<const Frame> frame;
+  Vars copies;  // by the original's id
+
+  Vars copies_of(const Vars& originals) const {
+    Vars result;
+    result.reserve(originals.size());
+    for (const Var* original : originals) result.push_back(copies[original->id]);
+    return result;
+  }
+};
+
+bool may_be_module(const Type& type) {
+  if (const ClassType* class_type = type.class_type()) {
+    return class_type->is_module() || class_type->flavor == ClassType::Flavor::Interface;
+  }
+  return type.is(Type::Kind::Union) &&
+         std::ranges::any_of(type.elements(), [](const TypePtr& member) { return may_be_module(*member); });
+}
+
+// The class of which `function` is a method, if any.
+const ClassType* owner_of(const Function& function) {
+  const Vars& inputs = function.graph().body().inputs;
+  const ClassType* type = inputs.empty() ? nullptr : inputs[0]->type->class_type();
+  return type && type->find_method(function.name()) == &function ? type : nullptr;
+}
+
+Frame frame_for(const Callee& callee, std::string path) {
+  const std::string& name = callee.function->name();
+  return {.path = std::move(path),
+          .class_name = callee.owner ? callee.owner->short_name() : std::string(),
+          .method = callee.owner ? name : name.substr(name.rfind('.') + 1)};
+}
+
+// Which module instance each var of the inlined graph holds, where that is certain.
+class InstancePaths {
+ public:
+  void set(const Var* var, std::string path) { paths_[var] = std::move(path); }
+
+  const std::string* find(const Var* var) const {
+    const auto found = paths_.find(var);
+    return found == paths_.end() ? nullptr : &found->second;
+  }
+
+  void follow(const Node& node) {
+    for (size_t index = 0; index < node.outputs.size(); ++index) {
+      if (!may_be_module(*node.outputs[index]->type)) continue;
+      const std::string* path = find(source_of(node, index));
+      if (!path) continue;
+      if (node.kind == prim::GetAttr) {
+        const std::string& name = node.value(attr::name).string();
+        set(node.outputs[index], path->empty() ? name : *path + "." + name);
+      } else {
+        set(node.outputs[index], *path);
+      }
+    }
+  }
+
+ private:
+  // The var that an output repeats or is an attribute of, or null.
+  const Var* source_of(const Node& node, size_t index) const {
+    if (node.inputs.empty()) return nullptr;
+    const Var* first = node.inputs[0];
+    if (node.kind == prim::GetAttr || node.kind == prim::UncheckedCast || node.kind == kUncheckedUnwrap ||
+        node.kind == kUnwrap) {
+      return first;
+    }
+    if (node.kind == prim::TupleUnpack) return tuple_item(first, static_cast<int64_t>(index));
+    if (node.kind == kTupleIndex) {
+      const Value* position = constant_of(node.inputs[1]);
+      return position && position->is_int() ? tuple_item(first, position->to_int()) : nullptr;
+    }
+    if (node.kind != prim::If) return nullptr;
+    return either(node.blocks[0]->outputs[index], node.blocks[1]->outputs[index]);
+  }
+
+  static const Var* tuple_item(const Var* tuple, int64_t index) {
+    if (!tuple->node || tuple->node->kind != prim::TupleConstruct) return nullptr;
+    const Vars& items = tuple->node->inputs;
+    if (index < 0) index += std::ssize(items);
+    return index >= 0 && index < std::ssize(items) ? items[index] : nullptr;
+  }
+
+  const Var* either(const Var* a, const Var* b) const {
+    const auto is_unread = [](const Var* var) { return var->node && var->node->kind == prim::Uninitialized; };
+    if (is_unread(a)) return b;
+    if (is_unread(b)) return a;
+    return find(a) && find(b) && *find(a) == *find(b) ? a : nullptr;
+  }
+
+  std::unordered_map<const Var*, std::string> paths_;
+};
+
+class Inliner {
+ public:
+  explicit Inliner(Graph& graph) : graph_(graph), builder_(graph) {}
+
+  void copy_entry(const Function& function, const std::string& path) {
+    const Graph& original = function.graph();
+    const Callee entry{&function, owner_of(function)};
+    graph_.shapes = original.shapes;
+    for (const Var* input : original.body().inputs) graph_.add_input(graph_.body(), input->type, input->name);
+    if (entry.owner && entry.owner->is_module()) paths_.set(graph_.body().inputs[0], path);
+    graph_.body().outputs = copy_function(function, frame_for(entry, path), graph_.body().inputs);
+  }
+
+ private:
+  Vars copy_function(const Function& function, Frame frame, const Vars& arguments) {
+    const Graph& original = function.graph();
+    if (!active_.insert(&function).second) {
+      refuse(text("{} calls itself, which TorchScript does not allow", function.name()));
+    }
+    grow(original.var_count());
+    Activation activation{function, std::make_shared<const Frame>(std::move(frame)),
+                          Vars(original.var_count())};
+    Vars results = copy_nodes(original.body(), arguments, activation);
+    active_.erase(&function);
+    return results;
+  }
+
+  // Appends to the current block, and returns the copies of the block's outputs.
+  Vars copy_nodes(const Block& block, const Vars& inputs, Activation& activation) {
+    if (++depth_ > kMaxDepth) refuse(text("calls and blocks nest more than {} deep", kMaxDepth));
+    grow(block.nodes.size());
+    for (size_t i = 0; i < inputs.size(); ++i) activation.copies[block.inputs[i]->id] = inputs[i];
+    for (const Node* node : block.nodes) {
+      builder_.origin = {activation.frame, node->origin.range};
+      Vars arguments = activation.copies_of(node->inputs);
+      const Callee callee = resolve(*node, arguments, activation.function.unit());
+      const Vars outputs =
+          callee.function ? copy_call(callee, arguments) : copy_node(*node, std::move(arguments), activation);
+      for (size_t i = 0; i < outputs.size(); ++i) activation.copies[node->outputs[i]->id] = outputs[i];
+    }
+    --depth_;
+    return activation.copies_of(block.outputs);
+  }
+
+  Vars copy_node(const Node& original, Vars inputs, Activation& activation) {
+    grow(inputs.size());
+    Node& node = *builder_.add(original.kind, std::move(inputs));
+    node.attributes = original.attributes;
+    node.fused_origins = original.fused_origins;
+    node.schema = original.schema;
+    Block* outer = builder_.block;
+    for (const Block* inner : original.blocks) {
+      Block& block = *node.blocks.emplace_back(graph_.new_block());
+      for (const Var* input : inner->inputs) graph_.add_input(block, input->type, input->name);
+      builder_.block = &block;
+      block.outputs = copy_nodes(*inner, block.inputs, activation);
+    }
+    builder_.block = outer;
+    for (const Var* output : original.outputs) graph_.add_output(node, output->type)->name = output->name;
+    paths_.follow(node);
+    return node.outputs;
+  }
+
+  // A receiver that is no module, or that is chosen at run time, keeps the caller's path.
+  Vars copy_call(const Callee& callee, const Vars& arguments) {
+    const Origin& call = builder_.origin;
+    const std::string* path = callee.owner ? paths_.find(arguments[0]) : nullptr;
+    Frame frame = frame_for(callee, path ? *path : call.frame->path);
+    frame.caller = call.frame;
+    frame.call_site = call.range;
+    return copy_function(*callee.function, std::move(frame), arguments);
+  }
+
+  // Has no function unless the node is a call that can be inlined.
+  Callee resolve(const Node& node, const Vars& arguments, Unit& unit) {
+    if (node.kind != prim::CallMethod && node.kind != prim::CallFunction) return {};
+    const std::string& name = node.value(attr::name).string();
+    Callee callee;
+    try {
+      callee = node.kind == prim::CallFunction ? Callee{unit.find_function(name)}
+                                               : find_method(*arguments[0]->type, name);
+      if (!callee.function || broken_.contains(callee.function)) return {};
+      return callee.function->graph().body().inputs.size() == arguments.size() ? callee : Callee{};
+    } catch (const Error&) {
+      // The error is raised when the call is reached, which may be never.
+      broken_.insert(callee.function);
+      return {};
+    }
+  }
+
+  static Callee find_method(const Type& receiver, const std::string& name) {
+    using Flavor = ClassType::Flavor;
+    const ClassType* owner = receiver.class_type();
+    if (!owner || owner->flavor == Flavor::Interface || owner->flavor == Flavor::Native) return {};
+    return {owner->find_method(name), owner};
+  }
+
+  void grow(size_t amount) {
+    size_ += amount;
+    if (size_ > kMaxSize) {
+      refuse(text("the program is too large: inlined, it has over {} nodes and values", kMaxSize));
+    }
+  }
+
+  [[noreturn]] void refuse(std::string cause) const {
+    Error error(std::move(cause));
+    error.locate("", builder_.origin.place());
+    throw error;
+  }
+
+  Graph& graph_;
+  Builder builder_;
+  InstancePaths paths_;
+  std::unordered_set<const Function*> active_;
+  std::unordered_set<const Function*> broken_;
+  size_t depth_ = 0;
+  size_t size_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Graph> inline_calls(const Function& function, const std::string& path) {
+  auto graph = std::make_unique<Graph>();
+  Inliner(*graph).copy_entry(function, path);
+  return graph;
+}
+
+}  // namespace rl::ir
