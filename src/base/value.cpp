@@ -96,7 +96,10 @@ Values& Value::items() const { return unbox<Values>(is_tuple() ? counted_ : expe
 Dict& Value::dict() const { return static_cast<Dict&>(*expect(Kind::Dict).counted_); }
 Object& Value::object() const { return static_cast<Object&>(*expect(Kind::Object).counted_); }
 
-void Value::wrong_kind(Kind expected) const { fail("expected {}, found {}", expected, kind_); }
+void Value::wrong_kind(Kind expected) const {
+  const auto* native = capsule<Capsule>();
+  fail("expected {}, found {}", expected, native ? native->describe() : to_string(kind_));
+}
 
 std::string to_string(Value::Kind kind) {
   constexpr const char* kNames[] = {"None", "bool", "int",   "float", "Device", "Tensor",       "complex",

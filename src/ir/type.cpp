@@ -5,6 +5,7 @@
 
 #include "base/dict.h"
 #include "base/error.h"
+#include "ir/opaque.h"
 #include "ir/symbolic.h"
 #include "ir/unit.h"
 
@@ -173,6 +174,7 @@ bool conforms(const Value& value, const Type& type) {
                return fits(entry.first, parts[0]) && fits(entry.second, parts[1]);
              });
     default:
+      if (value.capsule<OpaqueTensor>()) return type.is(Kind::Tensor);
       return !value.is_sequence() && !value.is_dict() && is_subtype(*type_of(value), type) &&
              kind_of(value) != Value::Kind::Capsule;
   }

@@ -1,0 +1,42 @@
+// What a file may hold that is no strided tensor and no object with source. Each keeps its data, so
+// that the model opens and only the operators that need it are refused.
+#pragma once
+
+#include <string>
+
+#include "base/value.h"
+
+namespace rl::ir {
+
+// A Tensor to the type system that ordinary operators cannot read: sparse, meta, or of an unknown dtype.
+struct OpaqueTensor : Capsule {
+  explicit OpaqueTensor(std::string variety, Values parts = {})
+      : variety(std::move(variety)), parts(std::move(parts)) {}
+  std::string describe() const override { return variety + " tensor"; }
+
+  std::string variety;  // "sparse"
+  Values parts;         // as the file gives them
+};
+
+// Stands for (integers - zero_point) * scale.
+struct QuantizedTensor : OpaqueTensor {
+  QuantizedTensor() : OpaqueTensor("quantized") {}
+
+  Tensor integers;
+  // A float and an int; or two tensors with an element for each position along `axis`.
+  Value scale;
+  Value zero_point;
+  int64_t axis = 0;
+};
+
+// An instance of one of PyTorch's C++ classes, such as packed weights, as its __getstate__ gave it.
+struct NativeObject : Capsule {
+  NativeObject(std::string class_name, Value state)
+      : class_name(std::move(class_name)), state(std::move(state)) {}
+  std::string describe() const override { return class_name; }
+
+  std::string class_name;  // "__torch__.torch.classes.quantized.LinearPackedParamsBase"
+  Value state;
+};
+
+}  // namespace rl::ir
