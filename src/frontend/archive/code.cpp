@@ -1,0 +1,62 @@
+#include "frontend/archive/code.h"
+
+#include <algorithm>
+
+#include "frontend/archive/debug_records.h"
+#include "frontend/script/compiler.h"
+
+namespace rl::archive {
+namespace {
+
+// A class imports the classes of its fields, and each such step takes stack.
+constexpr int kMaxOpenImports = 200;
+
+}  // namespace
+
+Code& Code::attach(ir::Unit& unit, int64_t version) {
+  const auto code = std::make_shared<Code>();
+  code->version_ = version;
+  unit.set_importer([code](ir::Unit& asker, const std::string& name) { code->import(asker, name); });
+  return *code;
+}
+
+void Code::add_files(Zip& zip, std::string_view folder) {
+  constexpr std::string_view kEnding = ".py";
+  for (const auto& [name, entry] : zip.entries()) {
+    if (!name.starts_with(folder) || !name.ends_with(kEnding)) continue;
+    std::string qualifier = name.substr(folder.size(), name.size() - folder.size() - kEnding.size());
+    std::ranges::replace(qualifier, '/', '.');
+    add_file(qualifier, read_source(zip, name, name + ".debug_pkl"));
+  }
+}
+
+void Code::add_file(const std::string& qualifier, std::shared_ptr<const ir::Source> source) {
+  files_[qualifier].source = std::move(source);
+}
+
+void Code::import(ir::Unit& unit, const std::string& qualified_name) {
+  const auto found = files_.find(qualified_name.substr(0, qualified_name.rfind('.')));
+  if (found == files_.end()) return;
+  auto& [qualifier, file] = *found;
+  if (file.failure) throw *file.failure;
+  if (!file.source) return;
+  if (open_imports_ == kMaxOpenImports) fail("classes nest more than {} deep", kMaxOpenImports);
+  ++open_imports_;
+  try {
+    const script::ArchiveContext context{version_, [this](size_t index) { return constant(index); }};
+    script::import_source(unit, qualifier, std::move(file.source), context);
+  } catch (const Error& error) {
+    file.failure = error;
+  }
+  --open_imports_;
+  if (file.failure) throw *file.failure;
+}
+
+Value Code::constant(size_t index) const {
+  if (index >= constants_.size()) {
+    fail("the code uses CONSTANTS.c{}, but the archive has {} constants", index, constants_.size());
+  }
+  return constants_[index];
+}
+
+}  // namespace rl::archive

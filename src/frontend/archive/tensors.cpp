@@ -1,0 +1,171 @@
+#include "frontend/archive/tensors.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/convert.h"
+#include "base/dict.h"
+#include "base/error.h"
+#include "frontend/archive/pickle.h"
+#include "frontend/archive/quote.h"
+#include "ir/opaque.h"
+
+namespace rl::archive {
+namespace {
+
+struct StorageRecord : Capsule {
+  std::string describe() const override { return "storage"; }
+
+  Ref<Storage> storage;
+  DType dtype = DType::UInt8;
+  bool quantized = false;
+  std::string unreadable;  // the variety of tensor, if operators cannot read it
+};
+
+void set_element_type(StorageRecord& record, const std::string& name) {
+  constexpr std::pair<std::string_view, DType> kQuantized[] = {
+      {"QInt8", DType::Int8}, {"QUInt8", DType::UInt8}, {"QInt32", DType::Int32}};
+  for (const DType dtype : kAllDTypes) {
+    if (legacy_name(dtype) != name) continue;
+    record.dtype = dtype;
+    return;
+  }
+  for (const auto& [quantized_name, dtype] : kQuantized) {
+    if (quantized_name != name) continue;
+    record.dtype = dtype;
+    record.quantized = true;
+    return;
+  }
+  record.unreadable = quote(name);
+}
+
+// The width of an element, or of each half of a complex one.
+size_t scalar_size(DType dtype) { return element_size(dtype) / (is_complex(dtype) ? 2 : 1); }
+
+void normalise(const Memory& memory, DType dtype, bool swap_bytes) {
+  std::byte* const bytes = memory.data();
+  if (dtype == DType::Bool) {
+    for (size_t i = 0; i < memory.size(); ++i) bytes[i] = std::byte{bytes[i] != std::byte{0}};
+  }
+  const size_t width = scalar_size(dtype);
+  if (!swap_bytes || width == 1) return;
+  for (size_t i = 0; i + width <= memory.size(); i += width) std::reverse(bytes + i, bytes + i + width);
+}
+
+Sizes sizes_from(const Value& tuple) {
+  Sizes sizes;
+  for (const Value& item : tuple_items(tuple, 0, "a tensor's shape")) sizes.push_back(item.to_int());
+  return sizes;
+}
+
+const StorageRecord& record_in(const Values& arguments) {
+  const auto* record = arguments[0].capsule<StorageRecord>();
+  if (!record) fail("malformed pickle: a tensor has a {} in place of its storage", arguments[0].kind());
+  return *record;
+}
+
+Tensor view_of(const StorageRecord& record, const Values& arguments) {
+  return {record.storage, record.dtype, sizes_from(arguments[2]), sizes_from(arguments[3]),
+          arguments[1].to_int()};
+}
+
+Value opaque(std::string variety, const Values& parts) {
+  return Value(Ref<Capsule>(make_ref<ir::OpaqueTensor>(std::move(variety), parts)));
+}
+
+// PyTorch conjugates and negates lazily, and saves the flags beside the unchanged bytes.
+Tensor with_flags_applied(const Tensor& tensor, const Dict& flags) {
+  const auto is_set = [&](const char* name) { return flags.find(name) && flags.find(name)->to_bool(); };
+  const bool negate = is_set("neg");
+  const bool negate_imaginary = is_complex(tensor.dtype()) && is_set("conj") != negate;
+  if (!negate && !negate_imaginary) return tensor;
+  if (is_integral(tensor.dtype())) fail("a lazily negated {} tensor is not supported", tensor.dtype());
+
+  const size_t width = scalar_size(tensor.dtype());
+  const size_t sign_byte = std::endian::native == std::endian::little ? width - 1 : 0;
+  const Tensor whole(Ref(&tensor.storage()), tensor.dtype(),
+                     {static_cast<int64_t>(tensor.storage().size()) / element_size(tensor.dtype())}, {1});
+  const Tensor copy = converted(whole, tensor.dtype());
+  std::byte* const bytes = copy.mutable_data();
+  for (size_t i = 0; i < copy.storage().size() / width; ++i) {
+    const bool imaginary = is_complex(tensor.dtype()) && i % 2 == 1;
+    if (imaginary ? negate_imaginary : negate) bytes[i * width + sign_byte] ^= std::byte{0x80};
+  }
+  copy.storage().mark_as_weight();
+  return tensor.with_storage(Ref(&copy.storage()));
+}
+
+void set_quantization(ir::QuantizedTensor& tensor, const Value& description) {
+  const Values& parts = tuple_items(description, 3, "a tensor's quantization");
+  const std::string& scheme = parts[0].string();
+  if (scheme == "per_tensor_affine") {
+    tensor.scale = parts[1].to_float();
+    tensor.zero_point = parts[2].to_int();
+    return;
+  }
+  if (!scheme.starts_with("per_channel_affine")) fail("unknown quantization scheme {}", quote(scheme));
+  tensor.scale = parts[1].tensor();
+  tensor.zero_point = parts[2].tensor();
+  tensor.axis = tuple_items(description, 4, "a tensor's quantization")[3].to_int();
+  const Tensor& integers = tensor.integers;
+  if (tensor.axis < 0 || tensor.axis >= integers.rank() ||
+      tensor.scale.tensor().numel() != integers.size(tensor.axis) ||
+      tensor.zero_point.tensor().numel() != integers.size(tensor.axis)) {
+    fail("scales {} and zero points {} do not fit axis {} of a quantized tensor of shape {}",
+         tensor.scale.tensor().sizes(), tensor.zero_point.tensor().sizes(), tensor.axis, integers.sizes());
+  }
+}
+
+}  // namespace
+
+Ref<Storage> StorageReader::read(const std::string& record, DType dtype) {
+  auto& [known_dtype, storage] = storages_[record];
+  if (!storage) {
+    Memory memory = zip_.read_memory(record);
+    normalise(memory, dtype, swap_bytes_);
+    storage = Storage::weight(std::move(memory));
+    known_dtype = dtype;
+  }
+  if (known_dtype != dtype)
+    fail("the record {} is read as both {} and {}", quote(record), known_dtype, dtype);
+  return storage;
+}
+
+Value StorageReader::read_persistent(const std::string& folder, const Value& id) {
+  // ("storage", element type, key, device, element count), and in old files a sixth item, None.
+  const Values& parts = tuple_items(id, 5, "a storage's id");
+  if (parts[0].string() != "storage") fail("malformed pickle: it refers to a {}", quote(parts[0].string()));
+  const auto record = make_ref<StorageRecord>();
+  set_element_type(*record, parts[1].string());
+  if (parts[3].string() == "meta") record->unreadable = "meta";
+  const std::string name = folder + parts[2].string();
+  const bool is_empty = parts[4].to_int() == 0 && !zip_.contains(name);
+  record->storage = is_empty ? Storage::weight(Memory(0)) : read(name, record->dtype);
+  return Value(Ref<Capsule>(record));
+}
+
+Value rebuild_tensor(const Value& arguments) {
+  // (storage, offset, sizes, strides, requires_grad, hooks), and sometimes a dict of flags.
+  const Values& parts = tuple_items(arguments, 4, "a tensor");
+  const StorageRecord& record = record_in(parts);
+  if (!record.unreadable.empty()) return opaque(record.unreadable, parts);
+  if (record.quantized) return opaque("quantized", parts);
+  const Tensor tensor = view_of(record, parts);
+  return parts.size() > 6 && parts[6].is_dict() ? with_flags_applied(tensor, parts[6].dict()) : tensor;
+}
+
+Value rebuild_quantized_tensor(const Value& arguments) {
+  const Values& parts = tuple_items(arguments, 5, "a quantized tensor");
+  const StorageRecord& record = record_in(parts);
+  if (!record.unreadable.empty()) return opaque(record.unreadable, parts);
+  const auto tensor = make_ref<ir::QuantizedTensor>();
+  tensor->integers = view_of(record, parts);
+  set_quantization(*tensor, parts[4]);
+  return Value(Ref<Capsule>(tensor));
+}
+
+Value rebuild_sparse_tensor(const Value& arguments) {
+  return opaque("sparse", tuple_items(arguments, 1, "a sparse tensor"));
+}
+
+}  // namespace rl::archive

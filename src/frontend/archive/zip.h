@@ -1,0 +1,62 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/memory.h"
+#include "frontend/archive/input.h"
+
+namespace rl::archive {
+
+// What the zip's directory says of one file.
+struct ZipEntry {
+  std::string name;
+  uint64_t size = 0;
+  uint64_t stored_size = 0;
+  uint32_t checksum = 0;  // zero if the writer left it out
+  bool deflated = false;
+  uint64_t directory_offset = 0;
+  uint64_t number = 0;
+};
+
+// An entry as it lies in the zip, kept to be unpacked if it is ever needed.
+struct PackedEntry {
+  ZipEntry entry;
+  std::string bytes;
+
+  std::string unpack() const;
+};
+
+// The files of a zip, named without the one folder that holds them all. Every read checks the checksum.
+class Zip {
+ public:
+  using Entries = std::map<std::string, ZipEntry, std::less<>>;
+
+  explicit Zip(Input& input);
+  Zip(const Zip&) = delete;
+  Zip& operator=(const Zip&) = delete;
+  ~Zip();
+
+  const Entries& entries() const { return entries_; }
+  bool contains(std::string_view name) const { return entries_.contains(name); }
+
+  // These throw if there is no such file.
+  std::string read_text(std::string_view name);
+  Memory read_memory(std::string_view name);
+  PackedEntry read_packed(std::string_view name);
+
+ private:
+  class Directory;
+
+  const ZipEntry& entry(std::string_view name) const;
+  void read(const ZipEntry& entry, std::span<std::byte> into);
+  void read_exactly(const ZipEntry& entry, uint64_t offset, std::span<std::byte> into);
+
+  Input& input_;
+  std::unique_ptr<Directory> directory_;
+  Entries entries_;
+};
+
+}  // namespace rl::archive
