@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(relight VERSION 0.1.0 LANGUAGES C CXX)
 
+option(RELIGHT_PYTHON "Build the Python package" OFF)
 option(RELIGHT_TESTS "Build the C++ tests" OFF)
 option(RELIGHT_WERROR "Treat warnings as errors" OFF)
 
@@ -14,6 +15,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 find_program(CCACHE ccache)
@@ -36,7 +38,11 @@ relight_layer(frontend/archive relight_script minizip::minizip ZLIB::ZLIB deflat
 relight_layer(interp relight_script)
 relight_layer(passes relight_interp)
 relight_layer(runtime relight_passes)
+include(cmake/library.cmake)
 
+if(RELIGHT_PYTHON)
+  add_subdirectory(python)
+endif()
 if(RELIGHT_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)

@@ -5,6 +5,14 @@ function(relight_warnings target)
   endif()
 endfunction()
 
+function(relight_compile_options target)
+  relight_warnings(${target})
+  # -O3 costs build time and code size, and gains nothing on loops that are vectorised by hand.
+  if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2>)
+  endif()
+endfunction()
+
 # Builds src/FOLDER as the library relight_NAME, where NAME is the folder's last part.
 function(relight_layer folder)
   cmake_path(GET folder FILENAME name)
@@ -12,11 +20,7 @@ function(relight_layer folder)
   add_library(relight_${name} STATIC ${sources} ${PROJECT_SOURCE_DIR}/cmake/empty.cpp)
   target_include_directories(relight_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(relight_${name} PUBLIC ${ARGN})
-  relight_warnings(relight_${name})
-  # -O3 costs build time and code size, and gains nothing on loops that are vectorised by hand.
-  if(CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
-    target_compile_options(relight_${name} PRIVATE $<$<CONFIG:Release>:-O2>)
-  endif()
+  relight_compile_options(relight_${name})
 endfunction()
 
 # Each NAME.cpp in the folder defines declare_NAME(); the table calls them all through this list.

@@ -1,0 +1,8 @@
+// Relight's whole C++ interface.
+#pragma once
+
+#include "relight/common.h"
+#include "relight/graph.h"
+#include "relight/module.h"
+#include "relight/tensor.h"
+#include "relight/value.h"

@@ -1,0 +1,131 @@
+// The ways to make a module.
+#include <algorithm>
+#include <cctype>
+
+#include "api/handles.h"
+#include "base/parallel.h"
+#include "base/system.h"
+#include "frontend/archive/archive.h"
+#include "frontend/script/compiler.h"
+
+namespace rl::api {
+namespace {
+
+runtime::Options checked(const relight::Options& options) {
+  if (options.threads < 0 || options.threads > Workers::kMaxThreads) {
+    fail("threads must be from 1 to {}, got {}", Workers::kMaxThreads, options.threads);
+  }
+  const int threads =
+      options.threads ? options.threads : std::min(system::usable_cores(), Workers::kMaxThreads);
+  return {.threads = threads, .optimize = options.optimize};
+}
+
+relight::Object root_of(std::shared_ptr<Model> model) {
+  Value root = model->session->root();
+  return Access::object(std::make_shared<Receiver>(Receiver{.model = std::move(model), .object = root}));
+}
+
+// Each runs once, so the interpreter is the quickest tier.
+void restore_states(const archive::Archive& archive) {
+  if (archive.pending_states.empty()) return;
+  runtime::Session session(archive.unit, archive.root, {.threads = 1, .optimize = false});
+  for (const auto& [object, state] : archive.pending_states) {
+    const ir::ClassType& type = ir::class_of(object.object());
+    const ir::Function& method = require_method(*archive.unit, type, "__setstate__");
+    const auto& parameters = method.schema().parameters;
+    if (parameters.size() != 2 || !ir::conforms(state, *parameters[1].type)) {
+      fail("the saved state of {} does not fit its {}", type.short_name(), method.schema());
+    }
+    const Value arguments[] = {object, state};
+    session.call(session.entry(method, ""), arguments);
+  }
+}
+
+relight::Object start(archive::Archive archive, const runtime::Options& options) {
+  restore_states(archive);
+  auto model = std::make_shared<Model>();
+  model->unit = archive.unit;
+  model->extra_files = std::make_shared<const ExtraFiles>(std::move(archive.extra_files));
+  model->options = options;
+  model->session = std::make_unique<runtime::Session>(archive.unit, archive.root, options);
+  return root_of(std::move(model));
+}
+
+bool is_identifier(std::string_view name) {
+  const auto allowed = [](unsigned char letter) {
+    return std::isalnum(letter) || letter == '_' || letter > 127;
+  };
+  return !name.empty() && !std::isdigit(static_cast<unsigned char>(name[0])) &&
+         std::ranges::all_of(name, allowed);
+}
+
+relight::Object empty_module(std::string_view name, const relight::Options& options) {
+  if (!is_identifier(name)) fail("a module's name must be an identifier, got '{}'", name);
+  auto unit = std::make_shared<ir::Unit>();
+  ir::ClassType& type = unit->add_class(text("__torch__.{}", name), ir::ClassType::Flavor::Module);
+  type.add_field({.name = "training", .type = ir::Type::of(ir::Type::Kind::Bool)});
+  return start({.unit = unit, .root = Value(make_ref<Object>(&type, Values{true}))}, checked(options));
+}
+
+}  // namespace
+}  // namespace rl::api
+
+namespace relight {
+
+using detail::Access;
+using rl::api::guarded;
+
+Module::Module(std::string_view name, const Options& options)
+    : Object(guarded([&] { return rl::api::empty_module(name, options); })) {}
+
+Module::Module(const Object& object) : Object(object) {
+  if (!is_module()) throw Error(rl::text("an instance of {} is not a module", class_name()));
+}
+
+void Module::define(std::string_view source) const {
+  guarded([&] {
+    const auto lock = Access::owner(*this)->lock();
+    rl::ir::Unit& unit = *Access::owner(*this)->model->unit;
+    const std::lock_guard compiling(unit.mutex());
+    auto code =
+        std::make_shared<rl::ir::Source>(rl::ir::Source{.name = "<string>", .text = std::string(source)});
+    rl::script::define_methods(unit, *unit.find_class(class_name()), std::move(code));
+  });
+}
+
+Module Module::clone() const {
+  return guarded([&] {
+    const detail::Receiver& receiver = *Access::owner(*this);
+    const auto lock = receiver.lock();
+    const rl::api::Model& original = *receiver.model;
+    auto model = std::make_shared<rl::api::Model>();
+    model->unit = original.unit;
+    model->extra_files = original.extra_files;
+    model->options = original.options;
+    const bool is_root = receiver.object.identity() == original.session->root().identity();
+    model->session = is_root ? original.session->clone()
+                             : rl::runtime::Session(original.unit, receiver.object, original.options).clone();
+    return Module(rl::api::root_of(std::move(model)));
+  });
+}
+
+const std::map<std::string, std::string>& Module::extra_files() const {
+  return *Access::owner(*this)->model->extra_files;
+}
+
+Module load(const std::filesystem::path& path, const Options& options) {
+  return guarded([&] {
+    const rl::runtime::Options checked = rl::api::checked(options);
+    const std::u8string utf8 = path.u8string();
+    return Module(rl::api::start(rl::archive::read_archive(std::string(utf8.begin(), utf8.end())), checked));
+  });
+}
+
+Module load(std::span<const std::byte> bytes, const Options& options) {
+  return guarded([&] {
+    const rl::runtime::Options checked = rl::api::checked(options);
+    return Module(rl::api::start(rl::archive::read_archive(bytes), checked));
+  });
+}
+
+}  // namespace relight
