@@ -1,0 +1,59 @@
+"""Runs TorchScript models natively and fast, without PyTorch."""
+
+from __future__ import annotations
+
+import os
+from typing import IO
+
+from relight import _native
+from relight._native import (
+    Block,
+    Error,
+    Function,
+    Graph,
+    Method,
+    Module,
+    Node,
+    Object,
+    Opaque,
+    Type,
+    Var,
+    strip_mangling,
+)
+
+__version__: str = _native.version
+__all__ = [
+    "Block",
+    "Error",
+    "Function",
+    "Graph",
+    "Method",
+    "Module",
+    "Node",
+    "Object",
+    "Opaque",
+    "Type",
+    "Var",
+    "load",
+    "strip_mangling",
+]
+
+
+def load(
+    path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes],
+    threads: int | None = None,
+    *,
+    optimize: bool = True,
+) -> Module:
+    """Reads what `torch.jit.save` wrote, always onto the CPU.
+
+    `threads` defaults to the cores that the process may use. Without `optimize`, the interpreter runs one
+    operator at a time.
+    """
+    if isinstance(path_or_bytes, (str, os.PathLike)):
+        return _native.load_path(os.fsencode(path_or_bytes), threads, optimize)
+    if isinstance(path_or_bytes, (bytes, bytearray, memoryview)):
+        return _native.load_bytes(bytes(path_or_bytes), threads, optimize)
+    if hasattr(path_or_bytes, "read"):
+        return _native.load_bytes(path_or_bytes.read(), threads, optimize)
+    raise Error(f"a model must be a path, bytes or a binary file, got {type(path_or_bytes).__name__}")
