@@ -1,0 +1,199 @@
+// Splits a product into tasks for threads and blocks for caches.
+#include "kernels/gemm.h"
+
+#include <algorithm>
+
+#include "base/parallel.h"
+#include "kernels/gemm_panel.h"
+
+namespace rl::kernels {
+namespace {
+
+// Vector multiply-adds, some 30 us of them. With fewer, waking a thread costs more than it saves.
+constexpr int64_t kWorkForThreads = 100'000;
+// The part of a panel that one block of rows passes over, beside which the next part is being fetched.
+constexpr int64_t kBlockDepth = 512;
+// Each pass over the rows of the left operand serves at least this many columns.
+constexpr int64_t kTaskColumns = 64;
+// Weights up to this size stay in the second-level cache, so few rows are needed to pay for a pass over them.
+constexpr int64_t kCachedBytes = 192 << 10;
+constexpr int64_t kRowsForCached = 48;
+constexpr int64_t kRowsForStreamed = 216;
+
+// Cuts the depth into blocks of about equal size: some whole runs each, or a piece of one run.
+class DepthBlocks {
+ public:
+  DepthBlocks(int64_t depth, std::span<const int64_t> runs)
+      : depth_(depth), runs_(runs), run_length_(runs.empty() ? depth : depth / std::ssize(runs)) {
+    if (run_length_ > kBlockDepth) {
+      step_ = round_up(divide_up(run_length_, divide_up(run_length_, kBlockDepth)), 16);
+    } else if (depth > kBlockDepth) {
+      step_ = divide_up(std::ssize(runs), divide_up(depth, kBlockDepth)) * run_length_;
+    } else {
+      step_ = depth;
+    }
+  }
+
+  int64_t size_at(int64_t k) const {
+    return std::min(step_, step_ < run_length_ ? run_length_ - k % run_length_ : depth_ - k);
+  }
+
+  // Narrows the left operand to the block that starts at `k`.
+  template <class T>
+  void select(int64_t k, const T* left, Product<T>& block) const {
+    block.depth = size_at(k);
+    if (runs_.empty()) {
+      block.left = left + k;
+    } else {
+      block.left = left + k % run_length_;
+      block.run_offsets = runs_.subspan(k / run_length_, divide_up(block.depth, run_length_));
+    }
+  }
+
+ private:
+  int64_t depth_;
+  std::span<const int64_t> runs_;
+  int64_t run_length_;
+  int64_t step_;
+};
+
+// The packed elements that the block of one panel at (`k`, `column`) reads.
+template <class T>
+std::span<const T> panel_block(const PanelKernel<T>& kernel, const Product<T>& product, int64_t k,
+                               int64_t depth, int64_t column) {
+  const int64_t columns = product.columns - column;
+  const int64_t width = columns >= kernel.width ? kernel.width : round_up(columns, kernel.lanes);
+  return {product.packed + column * product.depth + k * width, static_cast<size_t>(depth * width)};
+}
+
+template <class T>
+void multiply_blocks(const PanelKernel<T>& kernel, const Product<T>& product, bool fetch,
+                     std::span<const T> after) {
+  const DepthBlocks blocks(product.depth, product.run_offsets);
+  Product<T> block = product;
+  int64_t k = 0;
+  do {
+    blocks.select(k, product.left, block);
+    const int64_t next_k = k + block.depth;
+    const bool is_last = next_k == product.depth;
+    block.accumulate = product.accumulate || k > 0;
+    for (int64_t column = 0; column < product.columns; column += kernel.width) {
+      block.columns = std::min(kernel.width, product.columns - column);
+      block.packed = panel_block(kernel, product, k, block.depth, column).data();
+      block.out = product.out + column;
+      block.epilogue = is_last ? product.epilogue.at(0, column) : Epilogue<T>();
+      std::span<const T> upcoming = after;
+      if (column + kernel.width < product.columns) {
+        upcoming = panel_block(kernel, product, k, block.depth, column + kernel.width);
+      } else if (!is_last) {
+        upcoming = panel_block(kernel, product, next_k, blocks.size_at(next_k), 0);
+      }
+      kernel.multiply(block, fetch ? upcoming : std::span<const T>());
+    }
+    k = next_k;
+  } while (k < product.depth);
+}
+
+// Tasks are numbered by product, then rows, then columns. A worker's contiguous share is thus some rows of
+// the output, which the next layer finds in that core's cache, or some columns if the rows are one block.
+struct Tasks {
+  int64_t columns;  // of each task
+  int64_t row_blocks;
+  int64_t column_blocks;
+};
+
+template <class T>
+Tasks plan_tasks(const PanelKernel<T>& kernel, const Product<T>& product, int64_t products, int64_t workers) {
+  const bool is_cached = product.depth * product.columns * int64_t{sizeof(T)} <= kCachedBytes;
+  const int64_t tiles = divide_up(product.rows, kernel.tile_rows);
+  int64_t row_blocks = divide_up(product.rows, is_cached ? kRowsForCached : kRowsForStreamed);
+  const bool whole_rows = is_cached && (workers == 1 || products * tiles >= 4 * workers);
+  const int64_t columns = whole_rows ? product.columns : round_up(kTaskColumns, kernel.width);
+  const int64_t column_blocks = divide_up(product.columns, columns);
+  // Splitting the rows makes each worker read all the weights, and splitting the columns all the rows.
+  const int64_t tasks = products * row_blocks * column_blocks;
+  const bool is_uneven =
+      round_up(tasks, workers) * columns * 16 > products * row_blocks * product.columns * 17;
+  if (products < workers && (is_uneven || product.rows >= product.columns)) {
+    row_blocks = std::min(tiles, round_up(row_blocks, divide_up(workers, products)));
+  }
+  return {columns, row_blocks, column_blocks};
+}
+
+template <class T>
+Product<T> part_of(const Product<T>& product, int64_t row, int64_t rows, int64_t column, int64_t columns) {
+  Product<T> part = product;
+  part.rows = rows;
+  part.columns = columns;
+  if (product.row_offsets) {
+    part.row_offsets += row;
+  } else {
+    part.left += row * product.left_stride;
+  }
+  part.packed += column * product.depth;
+  part.out += row * product.out_stride + column;
+  part.epilogue = product.epilogue.at(row, column);
+  return part;
+}
+
+template <class T>
+Product<T> member_of(const Product<T>& first, const Batch& batch, int64_t index) {
+  Product<T> member = first;
+  member.left += index * batch.left_stride;
+  member.packed += index * batch.packed_stride;
+  member.out += index * batch.out_stride;
+  member.epilogue = first.epilogue.at(0, index * batch.epilogue_columns);
+  return member;
+}
+
+template <class T>
+void run_task(const PanelKernel<T>& kernel, const Product<T>& product, const Tasks& tasks, int64_t task) {
+  const int64_t row_block = task / tasks.column_blocks;
+  const int64_t row = product.rows * row_block / tasks.row_blocks;
+  const int64_t rows = product.rows * (row_block + 1) / tasks.row_blocks - row;
+  const int64_t column = task % tasks.column_blocks * tasks.columns;
+  const int64_t columns = std::min(tasks.columns, product.columns - column);
+  const int64_t next_column = column + columns < product.columns ? column + columns : 0;
+  const std::span<const T> after =
+      panel_block(kernel, product, 0, std::min(product.depth, kBlockDepth), next_column);
+  // A single tile is bound by memory, and the processor follows one stream well by itself.
+  const bool fetch = rows > kernel.tile_rows;
+  multiply_blocks(kernel, part_of(product, row, rows, column, columns), fetch, after);
+}
+
+}  // namespace
+
+template <class T>
+void multiply_on_this_thread(const Product<T>& product, std::span<const T> upcoming) {
+  if (product.rows <= 0) return;
+  const PanelKernel<T>& kernel = panel_kernel<T>();
+  multiply_blocks(kernel, product, product.rows > kernel.tile_rows, upcoming);
+}
+
+template <class T>
+void multiply(const Product<T>& product, const Batch& batch) {
+  if (product.rows <= 0 || product.columns <= 0 || batch.count <= 0) return;
+  const PanelKernel<T>& kernel = panel_kernel<T>();
+  // Loading a vector of weights takes as long as several multiply-adds, however few rows use it.
+  const int64_t work =
+      batch.count * (product.rows + 3) * product.depth * divide_up(product.columns, kernel.lanes);
+  const int64_t workers = work < kWorkForThreads ? 1 : worker_count();
+  if (workers == 1 && product.rows <= kRowsForCached) {
+    for (int64_t i = 0; i < batch.count; ++i) multiply_on_this_thread(member_of(product, batch, i));
+    return;
+  }
+  const Tasks tasks = plan_tasks(kernel, product, batch.count, workers);
+  const int64_t each = tasks.row_blocks * tasks.column_blocks;
+  const auto run = [&](int64_t task, int) {
+    run_task(kernel, member_of(product, batch, task / each), tasks, task % each);
+  };
+  if (workers > 1) return parallel_for(batch.count * each, run);
+  for (int64_t task = 0; task < batch.count * each; ++task) run(task, 0);
+}
+
+template void multiply(const Product<float>&, const Batch&);
+template void multiply(const Product<double>&, const Batch&);
+template void multiply_on_this_thread(const Product<float>&, std::span<const float>);
+template void multiply_on_this_thread(const Product<double>&, std::span<const double>);
+
+}  // namespace rl::kernels
