@@ -13,15 +13,16 @@ using Kind = Type::Kind;
 
 TypePtr named_type(std::string_view name) {
   static const std::map<std::string_view, Kind> kinds = {
-      {"Tensor", Kind::Tensor},   {"int", Kind::Int},          {"SymInt", Kind::Int},
-      {"ScalarType", Kind::Int},  {"Layout", Kind::Int},       {"MemoryFormat", Kind::Int},
-      {"DeviceIndex", Kind::Int}, {"float", Kind::Float},      {"bool", Kind::Bool},
-      {"SymBool", Kind::Bool},    {"complex", Kind::Complex},  {"Scalar", Kind::Number},
-      {"str", Kind::String},      {"Device", Kind::Device},    {"Generator", Kind::Generator},
-      {"Any", Kind::Any},         {"AnyEnumType", Kind::Any},  {"AnyClassType", Kind::Any},
-      {"NoneType", Kind::None},   {"AnyTupleType", Kind::Any}, {"AnyListType", Kind::Any},
+      {"Tensor", Kind::Tensor},    {"int", Kind::Int},          {"SymInt", Kind::Int},
+      {"ScalarType", Kind::Int},   {"Layout", Kind::Int},       {"MemoryFormat", Kind::Int},
+      {"DeviceIndex", Kind::Int},  {"float", Kind::Float},      {"bool", Kind::Bool},
+      {"SymBool", Kind::Bool},     {"complex", Kind::Complex},  {"Scalar", Kind::Number},
+      {"str", Kind::String},       {"Device", Kind::Device},    {"Generator", Kind::Generator},
+      {"Any", Kind::Any},          {"AnyClassType", Kind::Any}, {"NoneType", Kind::None},
+      {"AnyTupleType", Kind::Any}, {"AnyListType", Kind::Any},
   };
   if (const auto found = kinds.find(name); found != kinds.end()) return Type::of(found->second);
+  if (name == "AnyEnumType") return Type::any_enum();
   if (name.starts_with("__torch__.")) return Type::of(Kind::Any);  // a native class
   if (!std::islower(static_cast<unsigned char>(name[0]))) fail("unknown type '{}'", name);
   return Type::variable(std::string(name));

@@ -16,6 +16,7 @@ using Kind = Type::Kind;
 constexpr size_t kSimpleKinds = static_cast<size_t>(Kind::Unknown) + 1;
 
 bool implements(const ClassType& type, const ClassType& interface) {
+  if (&interface == Type::any_enum()->class_type()) return type.flavor == ClassType::Flavor::Enum;
   return interface.flavor == ClassType::Flavor::Interface &&
          std::ranges::all_of(interface.methods(),
                              [&](const auto& method) { return type.find_method(method->name()); });
@@ -104,6 +105,12 @@ TypePtr Type::of_class(const ClassType& class_type) {
   Type type(Kind::Class);
   type.class_type_ = &class_type;
   return share(std::move(type));
+}
+
+const TypePtr& Type::any_enum() {
+  static const ClassType enums("AnyEnumType", ClassType::Flavor::Interface);
+  static const TypePtr type = of_class(enums);
+  return type;
 }
 
 TypePtr Type::variable(std::string name) {

@@ -51,6 +51,8 @@ class Type {
   static TypePtr union_of(const Types& members);
   static TypePtr future(TypePtr element);
   static TypePtr of_class(const ClassType& class_type);
+  // In a schema, the class that every enum implements.
+  static const TypePtr& any_enum();
   static TypePtr variable(std::string name);
 
   Kind kind() const { return kind_; }
