@@ -1,6 +1,7 @@
 // The core views, and the operators that change a tensor's geometry in place.
 #include <cstring>
 
+#include "ops/indexed.h"
 #include "ops/memory_format.h"
 #include "ops/rules.h"
 #include "ops/table.h"
@@ -221,11 +222,6 @@ void declare_core_views(Table& table) {
   table.view("aten::unfold(Tensor(a) self, int dimension, int size, int step) -> Tensor(a)", unfold);
   table.view("aten::alias(Tensor(a) self) -> Tensor(a)", unchanged);
   table.view("aten::detach(Tensor(a) self) -> Tensor(a)", unchanged);
-}
-
-Tensor seen_as(const Tensor& tensor, const TensorSpec& spec) {
-  return {Ref<Storage>(&tensor.storage()), spec.dtype, hints(spec.sizes), hints(spec.strides),
-          spec.offset.pin()};
 }
 
 Value as_strided(Args args) {
