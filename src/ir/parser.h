@@ -20,5 +20,7 @@ struct ParseOptions {
 // Reads what print_graph() writes. A node without a comment takes its line of the text as its origin.
 // A graph that uses symbols gets a shape context of its own.
 std::unique_ptr<Graph> parse_graph(std::string_view text, const ParseOptions& options = {});
+// The same, into an empty graph, as a Function's Lower needs it.
+void parse_into(Graph& graph, std::string_view text, const ParseOptions& options = {});
 
 }  // namespace rl::ir
