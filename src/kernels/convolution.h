@@ -20,6 +20,7 @@ struct ConvolutionAxis {
   int64_t input_stride = 0;
 
   int64_t position(int64_t o, int64_t tap) const { return o * stride + tap * dilation - padding; }
+  bool is_unused() const { return input == 1 && output == 1 && kernel == 1 && padding == 0; }
   bool is_inside(int64_t position) const { return position >= 0 && position < input; }
 };
 

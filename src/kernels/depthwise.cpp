@@ -109,8 +109,7 @@ using RowKernel = void (*)(const Row<float>&);
 // Null unless the shape has a kernel of its own.
 RowKernel unrolled_kernel(const ConvolutionShape& shape) {
   const auto& [depth, height, width] = shape.axes;
-  const bool is_flat = depth.input == 1 && depth.output == 1 && depth.kernel == 1 && depth.padding == 0;
-  if (!is_flat || width.dilation != 1 || width.stride > 2 || shape.out_channels < kLanesOf<float>)
+  if (!depth.is_unused() || width.dilation != 1 || width.stride > 2 || shape.out_channels < kLanesOf<float>)
     return nullptr;
   switch (width.kernel) {
     case 3: return width.stride == 1 ? convolve_row<3, 1> : convolve_row<3, 2>;

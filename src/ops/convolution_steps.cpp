@@ -1,6 +1,7 @@
 #include "ops/convolution_steps.h"
 
 #include "kernels/convolution.h"
+#include "kernels/winograd.h"
 
 namespace rl::ops {
 namespace {
@@ -71,6 +72,14 @@ template <class T>
 void bind_dense(const ConvolutionOperands& operands, const Tensor& weight, const ConvolutionShape& shape,
                 Steps& steps) {
   const PackedMatrices filters = packed_filters(weight, shape, steps);
+  if constexpr (std::is_same_v<T, float>) {
+    if (kernels::winograd_pays(shape)) {
+      return steps.add([operands, filters, shape, direct = kernels::DirectConvolution(shape)] {
+        const auto data = data_of(operands, filters.data<float>());
+        if (!kernels::winograd_convolution(shape, data)) direct.run(data);
+      });
+    }
+  }
   steps.add([operands, filters, convolution = kernels::DirectConvolution(shape)] {
     convolution.run(data_of(operands, filters.data<T>()));
   });

@@ -5,6 +5,7 @@
 #include "base/parallel.h"
 #include "kernels/convolution.h"
 #include "kernels/gemm.h"
+#include "kernels/winograd.h"
 #include "targets.h"
 
 namespace rl::kernels {
@@ -275,6 +276,40 @@ TEST(Convolution, DirectMatchesAPlainLoop) {
     check_direct<float>(completed(shape, false), parts());
     check_direct<double>(completed(shape, true), parts());
   }
+}
+
+TEST(Convolution, WinogradMatchesAPlainLoop) {
+  const ConvolutionShape shapes[] = {
+      {1, 1, 16, 16, 0, 0, {{{}, axis(3, 3, 1, 0), axis(1, 3, 1, 1)}}},
+      {2, 1, 144, 80, 0, 0, {{{}, axis(7, 3, 1, 1), axis(5, 3, 1, 1)}}},
+      {1, 1, 16, 32, 0, 0, {{{}, axis(35, 3, 1, 0), axis(26, 3, 1, 3)}}},
+  };
+  for (const int threads : {1, 3}) {
+    Workers workers(threads);
+    const Workers::Scope scope(workers);
+    for (const ConvolutionShape& shape : shapes) {
+      const ConvolutionCase<float> test(completed(shape, true), threads == 1 ? 15 : 26);
+      test.check([&](ConvolutionData<float> data) {
+        const auto weights = test.packed_weights();
+        data.weights = weights.data();
+        ASSERT_TRUE(winograd_applies(test.shape));
+        EXPECT_TRUE(winograd_convolution(test.shape, data));
+      });
+    }
+  }
+}
+
+TEST(Convolution, WinogradDeclinesWhatIsNotFinite) {
+  const auto shape = completed({1, 1, 16, 16, 0, 0, {{{}, axis(7, 3, 1, 0), axis(6, 3, 1, 1)}}}, true);
+  for_each_target([&] {
+    for (int64_t pixel = 0; pixel < 7 * 6; ++pixel) {
+      ConvolutionCase<float> test(shape, 8);
+      test.input[pixel * 16 + 5] = pixel % 2 ? NAN : INFINITY;
+      std::vector<float> out(shape.output_pixels() * shape.out_channels);
+      EXPECT_FALSE(winograd_convolution(
+          shape, {test.input.data(), test.packed_weights().data(), out.data(), test.random.epilogue}));
+    }
+  });
 }
 
 TEST(Convolution, DepthwiseMatchesAPlainLoop) {
