@@ -109,6 +109,11 @@ void Tensor::become(const Tensor& other) const {
   impl_->strides = other.strides();
 }
 
+void Tensor::move_to(Ref<Storage> storage, int64_t offset) const {
+  impl_->storage = std::move(storage);
+  impl_->offset = offset;
+}
+
 bool may_overlap(const Tensor& a, const Tensor& b) {
   const bool same_storage = &a.storage() == &b.storage();
   if (!same_storage && !(a.storage().is_foreign() && b.storage().is_foreign())) return false;

@@ -62,9 +62,13 @@ class Tensor {
   // Makes every handle to this tensor show `other`'s elements, as unsqueeze_ and resize_ do.
   void become(const Tensor& other) const;
 
+  // Moves this tensor, with its geometry, to another storage or offset, unchecked and with no allocation.
+  void move_to(Ref<Storage> storage, int64_t offset) const;
+
   const void* identity() const { return impl_.get(); }
   // Whether this handle is the only way to the elements.
-  bool is_sole_owner() const { return impl_->has_one_owner() && storage().has_one_owner(); }
+  bool is_sole_owner() const { return is_sole_handle() && storage().has_one_owner(); }
+  bool is_sole_handle() const { return impl_->has_one_owner(); }
   // Empty unless a gradient is being recorded.
   Ref<Counted>& gradient_record() const { return impl_->gradient_record; }
 

@@ -107,6 +107,13 @@ std::string to_string(Value::Kind kind) {
   return kNames[static_cast<int>(kind)];
 }
 
+Value map_items(const Value& sequence, FunctionRef<Value(const Value&)> change) {
+  Values items;
+  items.reserve(sequence.items().size());
+  for (const Value& item : sequence.items()) items.push_back(change(item));
+  return sequence.is_list() ? Value::list(std::move(items)) : Value::tuple(std::move(items));
+}
+
 bool identical(const Value& a, const Value& b) {
   using enum Value::Kind;
   if (a.kind() != b.kind()) return false;

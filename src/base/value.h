@@ -144,6 +144,9 @@ class Value {
 // "int", "list"
 std::string to_string(Value::Kind kind);
 
+// A new list or tuple, as `sequence` is, of change(item) for each of its items.
+Value map_items(const Value& sequence, FunctionRef<Value(const Value&)> change);
+
 // Whether either could replace the other in any program: the same kind and bits, with strings, lists
 // and tuples compared by content and everything else by identity.
 bool identical(const Value& a, const Value& b);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "ir/symbolic.h"
 
 namespace rl::ir {
 namespace {
@@ -180,6 +181,12 @@ int64_t ShapeContext::Evaluation::atom(uint32_t number) {
     case Atom::Kind::Product: break;
   }
   return value.emplace(wrapping_product((*this)(atom.left), (*this)(atom.right)));
+}
+
+Value ShapeContext::Evaluation::resolve(const Value& value) {
+  if (const auto* symbolic = value.capsule<SymbolicInt>()) return (*this)(symbolic->dim);
+  if (const auto* slot = value.capsule<SymbolicSlot>()) return slots_[slot->slot];
+  return value.is_sequence() ? map_items(value, [&](const Value& item) { return resolve(item); }) : value;
 }
 
 bool ShapeContext::Evaluation::guards_hold() {

@@ -44,6 +44,8 @@ class ShapeContext {
     // These throw on a division by zero.
     int64_t operator()(Dim dim);
     bool guards_hold();
+    // The value with the stand-ins for ints and slots replaced, in lists and tuples too.
+    Value resolve(const Value& value);
 
    private:
     int64_t atom(uint32_t number);

@@ -51,9 +51,7 @@ Value pinned(const Value& value) {
   if (const auto* symbolic = value.capsule<SymbolicInt>()) return symbolic->dim.pin();
   if (const auto* slot = value.capsule<SymbolicSlot>()) return slot->context.pin(slot->slot);
   if (!value.is_sequence()) fail("a {} is not known until the plan runs", kind_of(value));
-  Values items;
-  for (const Value& item : value.items()) items.push_back(pinned(item));
-  return value.is_list() ? Value::list(std::move(items)) : Value::tuple(std::move(items));
+  return map_items(value, &pinned);
 }
 
 }  // namespace rl::ir

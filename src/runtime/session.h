@@ -6,6 +6,7 @@
 
 #include "base/value.h"
 #include "ir/unit.h"
+#include "runtime/statistics.h"
 
 namespace rl::runtime {
 
@@ -41,7 +42,10 @@ class Session {
   // Compiles and allocates for such a call, and leaves the state and the arguments as they are.
   void prepare(Entry& entry, std::span<const Value> arguments);
 
+  Statistics statistics() const;
+
  private:
+  friend class Entry;
   struct State;
   std::unique_ptr<State> state_;
 };

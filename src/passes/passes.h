@@ -1,0 +1,19 @@
+// Passes over a specialised graph. Each keeps its results, up to rounding, and may add guards.
+#pragma once
+
+#include "ir/graph.h"
+
+namespace rl::passes {
+
+// Runs the passes below, in order.
+void optimize(ir::Graph& graph);
+
+// Drops the nodes that no output depends on.
+void eliminate_dead_code(ir::Graph& graph);
+
+// Replaces each float32 linear and convolution with our own, which takes over what follows it: batch norm
+// and other per-channel constants, then a residual sum, then an activation. Our convolution's result is
+// channels-last, and shape rules carry that layout through the rest of the graph.
+void fuse_epilogues(ir::Graph& graph);
+
+}  // namespace rl::passes
