@@ -1,0 +1,6 @@
+add_executable(fma_peak fma_peak.cpp)
+target_include_directories(fma_peak PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(fma_peak PRIVATE hwy::hwy Threads::Threads)
+set_target_properties(fma_peak PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+relight_limit_simd_targets(fma_peak)
+relight_compile_options(fma_peak)
