@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace relight::cli {
+
+// The call that `run` makes and `bench` times.
+struct Call {
+  std::string model;
+  std::vector<std::string> arguments;
+  std::string method = "forward";
+  int threads = 0;
+  bool interpret = false;
+  uint64_t seed = 0;
+  bool json = false;
+};
+
+// Each returns what goes to standard output.
+std::string run(const Call& call, const std::string& output);
+std::string bench(const Call& call, double seconds);
+
+}  // namespace relight::cli

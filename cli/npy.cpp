@@ -1,0 +1,210 @@
+#include "npy.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <list>
+#include <random>
+
+#include "literal.h"
+
+namespace relight::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kMagic = "\x93NUMPY";
+constexpr char kNativeOrder = std::endian::native == std::endian::little ? '<' : '>';
+
+struct NpyType {
+  std::string_view code;
+  DType dtype;
+};
+
+constexpr NpyType kTypes[] = {
+    {"f4", DType::Float32}, {"f8", DType::Float64},   {"f2", DType::Float16},     {"i8", DType::Int64},
+    {"i4", DType::Int32},   {"i2", DType::Int16},     {"i1", DType::Int8},        {"u1", DType::UInt8},
+    {"b1", DType::Bool},    {"c8", DType::Complex64}, {"c16", DType::Complex128},
+};
+
+struct Header {
+  DType dtype = DType::Float32;
+  bool swapped = false;
+  bool fortran_order = false;
+  std::vector<int64_t> shape;
+};
+
+class Input {
+ public:
+  explicit Input(const fs::path& path) : stream_(path, std::ios::binary) {
+    std::error_code error;
+    left_ = fs::file_size(path, error);
+    if (error) throw Error(fmt::format("cannot read the array: {}", error.message()));
+    if (!stream_) throw Error(fmt::format("cannot read the array: {}", std::strerror(errno)));
+  }
+
+  uintmax_t left() const { return left_; }
+
+  void read(void* target, size_t size) {
+    if (size > left_ || !stream_.read(static_cast<char*>(target), static_cast<std::streamsize>(size))) {
+      throw Error("the .npy file is truncated");
+    }
+    left_ -= size;
+  }
+
+  std::string text(size_t size) {
+    std::string bytes(std::min<uintmax_t>(size, left_), '\0');
+    read(bytes.data(), size);
+    return bytes;
+  }
+
+ private:
+  std::ifstream stream_;
+  uintmax_t left_;
+};
+
+std::string header_text(Input& input) {
+  if (input.left() < kMagic.size() || input.text(kMagic.size()) != kMagic) throw Error("not a .npy file");
+  const int version = static_cast<uint8_t>(input.text(2)[0]);
+  if (version < 1 || version > 3) throw Error(fmt::format("version {} of .npy files is unknown", version));
+  size_t size = 0;
+  int shift = 0;
+  for (const char byte : input.text(version == 1 ? 2 : 4)) {
+    size |= size_t{static_cast<uint8_t>(byte)} << std::exchange(shift, shift + 8);
+  }
+  return input.text(size);
+}
+
+Value field(const Value& header, std::string_view name) {
+  for (const auto& [key, value] : header.entries()) {
+    if (key.to_string() == name) return value;
+  }
+  throw Error(fmt::format("the .npy header lacks '{}'", name));
+}
+
+Header parse_header(const std::string& text) {
+  const Value fields =
+      parse_literal(text, [](std::string_view) -> Value { throw SyntaxError("a bare word"); });
+  const Value described = field(fields, "descr");
+  const std::string code = described.kind() == Value::Kind::String ? described.to_string() : "records";
+  const NpyType* type = std::ranges::find(kTypes, code.empty() ? code : code.substr(1), &NpyType::code);
+  if (type == std::end(kTypes)) {
+    throw Error(
+        fmt::format("a tensor cannot hold '{}': it takes bool, uint8, or signed integer, floating or "
+                    "complex numbers",
+                    code));
+  }
+  Header header{.dtype = type->dtype,
+                .swapped = (code[0] == '<' || code[0] == '>') && code[0] != kNativeOrder,
+                .fortran_order = field(fields, "fortran_order").to_bool()};
+  for (const Value& size : field(fields, "shape").items()) header.shape.push_back(size.to_int());
+  return header;
+}
+
+void swap_bytes(std::span<std::byte> bytes, DType dtype) {
+  const bool complex = dtype == DType::Complex64 || dtype == DType::Complex128;
+  const size_t width = element_size(dtype) / (complex ? 2 : 1);
+  for (size_t at = 0; at < bytes.size(); at += width) std::ranges::reverse(bytes.subspan(at, width));
+}
+
+// `stored` has the array's axes in reverse.
+Tensor transposed(const Tensor& stored) {
+  const std::vector shape(stored.shape().rbegin(), stored.shape().rend());
+  const std::vector strides(stored.strides().rbegin(), stored.strides().rend());
+  return Tensor::borrow(stored.mutable_raw_data(), stored.dtype(), shape, strides, [stored] {});
+}
+
+Tensor read_array(Input& input) {
+  Header header = parse_header(header_text(input));
+  auto needed = static_cast<double>(element_size(header.dtype));
+  for (const int64_t size : header.shape) needed *= static_cast<double>(size);
+  if (needed > static_cast<double>(input.left())) {
+    throw Error(
+        fmt::format("the .npy file is truncated: expected {} bytes of data, got {}", needed, input.left()));
+  }
+  if (header.fortran_order) std::ranges::reverse(header.shape);
+  const Tensor tensor = Tensor::zeros(header.dtype, header.shape);
+  const std::span bytes(static_cast<std::byte*>(tensor.mutable_raw_data()),
+                        tensor.numel() * element_size(header.dtype));
+  input.read(bytes.data(), bytes.size());
+  if (header.swapped) swap_bytes(bytes, header.dtype);
+  if (header.dtype == DType::Bool) {
+    for (std::byte& byte : bytes) byte = std::byte{byte != std::byte{0}};
+  }
+  return header.fortran_order ? transposed(tensor) : tensor;
+}
+
+std::string preamble_of(const Tensor& tensor) {
+  std::string shape;
+  for (const int64_t size : tensor.shape()) shape += fmt::format("{},", size);
+  std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({})}}", kNativeOrder,
+                                   std::ranges::find(kTypes, tensor.dtype(), &NpyType::dtype)->code, shape);
+  // After the magic come two bytes of version and two of length. The data starts at a multiple of 64.
+  header.append(63 - (kMagic.size() + 4 + header.size()) % 64, ' ').push_back('\n');
+  const char version_and_length[] = {1, 0, static_cast<char>(header.size()),
+                                     static_cast<char>(header.size() >> 8)};
+  return std::string(kMagic).append(version_and_length, 4) + header;
+}
+
+// A file beside its destination, which goes away unless it is published.
+class Draft {
+ public:
+  explicit Draft(const fs::path& destination)
+      : destination_(destination),
+        path_(destination.string() + fmt::format(".{:x}.tmp", std::random_device()())) {}
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() {
+    std::error_code ignored;
+    fs::remove(path_, ignored);
+  }
+
+  void write(const Tensor& tensor) const {
+    const Tensor plain = tensor.copy(tensor.dtype() == DType::BFloat16 ? DType::Float32 : tensor.dtype());
+    std::ofstream stream(path_, std::ios::binary);
+    stream << preamble_of(plain)
+           << std::string_view(static_cast<const char*>(plain.raw_data()),
+                               plain.numel() * element_size(plain.dtype()));
+    stream.close();
+    if (!stream) refuse(std::strerror(errno));
+  }
+
+  void publish() const {
+    std::error_code error;
+    fs::rename(path_, destination_, error);
+    if (error) refuse(error.message());
+  }
+
+ private:
+  [[noreturn]] void refuse(std::string_view cause) const {
+    throw Error(fmt::format("cannot write {}: {}", destination_.string(), cause));
+  }
+
+  fs::path destination_;
+  fs::path path_;
+};
+
+}  // namespace
+
+Tensor read_npy(const fs::path& path) {
+  try {
+    Input input(path);
+    return read_array(input);
+  } catch (const SyntaxError& error) {
+    throw Error(fmt::format("the .npy header is damaged: {}\n  in {}", error.what(), path.string()));
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}\n  in {}", error.what(), path.string()));
+  }
+}
+
+void write_npy_files(const std::vector<std::pair<fs::path, Tensor>>& files) {
+  std::list<Draft> drafts;
+  for (const auto& [path, tensor] : files) drafts.emplace_back(path).write(tensor);
+  for (const Draft& draft : drafts) draft.publish();
+}
+
+}  // namespace relight::cli
