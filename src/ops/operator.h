@@ -38,6 +38,7 @@ struct LaneForm {
   kernels::LaneOp op;
   size_t x = 0;  // which arguments it reads: float32 tensors that broadcast to the result
   size_t y = 0;
+  size_t z = 0;
 };
 // Declines unless the result is float32. May be given stand-ins.
 using LaneRule = std::function<std::optional<LaneForm>(Args)>;
