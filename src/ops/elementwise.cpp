@@ -166,6 +166,12 @@ void bind_lanes(std::vector<Tensor> inputs, std::span<const LaneInstruction> ins
   });
 }
 
+Tensor along_channels(const Tensor& vector, int64_t rank) {
+  Sizes sizes(rank - 1, 1);
+  sizes[0] = vector.size(0);
+  return vector.view(sizes, Sizes(rank - 1, vector.stride(0)), vector.offset());
+}
+
 std::optional<float> lane_constant(Args operands, size_t index) {
   const Value& operand = operands[index];
   if (operand.is_number() && !operand.is_complex()) return static_cast<float>(operand.to_float());

@@ -52,6 +52,9 @@ void bind_elementwise(const Elementwise& op, const Values& operands, const Tenso
 void bind_lanes(std::vector<Tensor> inputs, std::span<const kernels::LaneInstruction> instructions,
                 const Tensor& output, Steps& steps);
 
+// A vector seen along axis 1 of a tensor of `rank` axes, to which it then broadcasts.
+Tensor along_channels(const Tensor& vector, int64_t rank);
+
 // An operand's value if it is known now and stays so: a real number, or a weight with one element that
 // adds no axis to the result.
 std::optional<float> lane_constant(Args operands, size_t index);

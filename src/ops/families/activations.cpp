@@ -35,7 +35,9 @@ MaybeLanes softplus_lanes(Args operands) {
 
 constexpr auto kPositivePart = [](auto x) { return x < 0 ? 0 : x; };
 constexpr auto kUpToSix = [](auto x) { return std::clamp<decltype(x)>(x, 0, 6); };
-constexpr auto kAboveThreshold = [](auto x, auto threshold, auto value) { return x <= threshold ? value : x; };
+constexpr auto kAboveThreshold = [](auto x, auto threshold, auto value) {
+  return x <= threshold ? value : x;
+};
 
 constexpr Elementwise kRelu{.real = kPositivePart, .integer = kPositivePart, .lanes = relu_lanes};
 constexpr Elementwise kRelu6{
@@ -50,16 +52,14 @@ constexpr Elementwise kLeakyRelu{
     .promoted = 0b1,
 };
 constexpr Elementwise kElu{
-    .real = [](double x, double alpha, double scale, double input_scale) {
-      return scale * (x > 0 ? x : alpha * std::expm1(x * input_scale));
-    },
+    .real = [](double x, double alpha, double scale,
+               double input_scale) { return scale * (x > 0 ? x : alpha * std::expm1(x * input_scale)); },
     .lanes = elu_lanes,
     .promoted = 0b1,
 };
 constexpr Elementwise kSoftplus{
-    .real = [](double x, double beta, double threshold) {
-      return x * beta > threshold ? x : std::log1p(std::exp(x * beta)) / beta;
-    },
+    .real = [](double x, double beta,
+               double threshold) { return x * beta > threshold ? x : std::log1p(std::exp(x * beta)) / beta; },
     .lanes = softplus_lanes,
     .promoted = 0b1,
 };
@@ -68,9 +68,11 @@ constexpr Elementwise kGelu{
     .lanes = lanes_of<LaneCode::Gelu>,
 };
 constexpr Elementwise kGeluTanh{
-    .real = [](double x) {
-      return x / 2 * (1 + std::tanh(std::numbers::sqrt2 * std::numbers::inv_sqrtpi * (x + 0.044715 * x * x * x)));
-    },
+    .real =
+        [](double x) {
+          return x / 2 *
+                 (1 + std::tanh(std::numbers::sqrt2 * std::numbers::inv_sqrtpi * (x + 0.044715 * x * x * x)));
+        },
     .lanes = lanes_of<LaneCode::GeluTanh>,
 };
 constexpr Elementwise kSilu{
@@ -100,8 +102,12 @@ const Elementwise& choose_gelu(Args args) {
 void declare_rectifiers(Table& table) {
   declare_unary(table, "relu", kRelu).in_place();
   declare_unary(table, "relu6", kRelu6).in_place();
-  declare_elementwise(table, "aten::threshold(Tensor self, Scalar threshold, Scalar value) -> Tensor", kThreshold).in_place();
-  declare_elementwise(table, "aten::leaky_relu(Tensor self, Scalar negative_slope=0.01) -> Tensor", kLeakyRelu).in_place();
+  declare_elementwise(table, "aten::threshold(Tensor self, Scalar threshold, Scalar value) -> Tensor",
+                      kThreshold)
+      .in_place();
+  declare_elementwise(table, "aten::leaky_relu(Tensor self, Scalar negative_slope=0.01) -> Tensor",
+                      kLeakyRelu)
+      .in_place();
   declare_elementwise(table, "aten::_prelu_kernel(Tensor self, Tensor weight) -> Tensor", kLeakyRelu);
   table.composite("aten::prelu(Tensor self, Tensor weight) -> Tensor", R"(
       channels = self.size(1) if self.dim() > 1 else 1
@@ -111,12 +117,14 @@ void declare_rectifiers(Table& table) {
       if self.dim() > 1:
           shape[1] = weight.numel()
       return torch._prelu_kernel(self, weight.reshape(shape)))");
-  table.composite(
-      "aten::rrelu(Tensor self, Scalar lower=0.125, Scalar upper=0.3333333333333333, bool training=False, Generator? generator=None) -> Tensor",
-      R"(
+  table
+      .composite(
+          "aten::rrelu(Tensor self, Scalar lower=0.125, Scalar upper=0.3333333333333333, bool training=False, Generator? generator=None) -> Tensor",
+          R"(
       if training:
           raise RuntimeError("random slopes are not supported; call eval() first")
-      return torch.leaky_relu(self, (float(lower) + float(upper)) / 2.0))").in_place();
+      return torch.leaky_relu(self, (float(lower) + float(upper)) / 2.0))")
+      .in_place();
   table.composite("aten::hardshrink(Tensor self, Scalar lambd=0.5) -> Tensor",
                   "return torch.where(torch.le(self.abs(), lambd), 0, self)");
   table.composite("aten::softshrink(Tensor self, Scalar lambd=0.5) -> Tensor",
@@ -124,12 +132,19 @@ void declare_rectifiers(Table& table) {
 }
 
 void declare_exponential_units(Table& table) {
-  declare_elementwise(table, "aten::elu(Tensor self, Scalar alpha=1, Scalar scale=1, Scalar input_scale=1) -> Tensor", kElu).in_place();
-  table.composite("aten::selu(Tensor self) -> Tensor",
-                  "return torch.elu(self, 1.6732632423543772) * 1.0507009873554805").in_place();
-  table.composite("aten::celu(Tensor self, Scalar alpha=1.) -> Tensor",
-                  "return torch.elu(self, alpha, 1, 1.0 / float(alpha))").in_place();
-  declare_elementwise(table, "aten::softplus(Tensor self, Scalar beta=1, Scalar threshold=20) -> Tensor", kSoftplus);
+  declare_elementwise(
+      table, "aten::elu(Tensor self, Scalar alpha=1, Scalar scale=1, Scalar input_scale=1) -> Tensor", kElu)
+      .in_place();
+  table
+      .composite("aten::selu(Tensor self) -> Tensor",
+                 "return torch.elu(self, 1.6732632423543772) * 1.0507009873554805")
+      .in_place();
+  table
+      .composite("aten::celu(Tensor self, Scalar alpha=1.) -> Tensor",
+                 "return torch.elu(self, alpha, 1, 1.0 / float(alpha))")
+      .in_place();
+  declare_elementwise(table, "aten::softplus(Tensor self, Scalar beta=1, Scalar threshold=20) -> Tensor",
+                      kSoftplus);
   table.composite("aten::log_sigmoid(Tensor self) -> Tensor",
                   "return self.clamp_max(0) - torch.log1p(torch.exp(-self.abs()))");
 }
@@ -139,7 +154,8 @@ void declare_exponential_units(Table& table) {
 void declare_activations(Table& table) {
   declare_rectifiers(table);
   declare_exponential_units(table);
-  declare_elementwise(table, "aten::gelu(Tensor self, *, str approximate=\"none\") -> Tensor", choose_gelu).in_place();
+  declare_elementwise(table, "aten::gelu(Tensor self, *, str approximate=\"none\") -> Tensor", choose_gelu)
+      .in_place();
   declare_unary(table, "silu", kSilu).in_place();
   declare_unary(table, "mish", kMish).in_place();
   declare_unary(table, "hardsigmoid", kHardSigmoid).in_place();

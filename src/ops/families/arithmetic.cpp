@@ -123,7 +123,8 @@ constexpr Elementwise kAdd{
 };
 constexpr Elementwise kSub{
     .real = kScaledDifference,
-    .integer = [](auto x, auto y, auto alpha) { return wrapping_add(x, wrapping_neg(wrapping_mul(alpha, y))); },
+    .integer = [](auto x, auto y,
+                  auto alpha) { return wrapping_add(x, wrapping_neg(wrapping_mul(alpha, y))); },
     .complex = kScaledDifference,
     .lanes = sum_lanes<0, 1, -1>,
     .promoted = 0b11,
@@ -131,7 +132,8 @@ constexpr Elementwise kSub{
 };
 constexpr Elementwise kReversedSub{
     .real = kReversedDifference,
-    .integer = [](auto x, auto y, auto alpha) { return wrapping_add(y, wrapping_neg(wrapping_mul(alpha, x))); },
+    .integer = [](auto x, auto y,
+                  auto alpha) { return wrapping_add(y, wrapping_neg(wrapping_mul(alpha, x))); },
     .complex = kReversedDifference,
     .lanes = sum_lanes<1, 0, -1>,
     .promoted = 0b11,
@@ -159,7 +161,8 @@ constexpr Elementwise kTruncDivideFloat32{
 };
 constexpr Elementwise kFloorDivide{
     .real = [](double x, double y) { return floored_quotient(x, y); },
-    .integer = [](auto x, auto y) { return truncated_quotient(x, y) - needs_flooring(truncated_remainder(x, y), y); },
+    .integer = [](auto x,
+                  auto y) { return truncated_quotient(x, y) - needs_flooring(truncated_remainder(x, y), y); },
 };
 constexpr Elementwise kFmod{
     .real = [](double x, double y) { return std::fmod(x, y); },
@@ -182,7 +185,8 @@ constexpr Elementwise kPow{
     .lanes = power_lanes,
     .check = check_exponent,
 };
-constexpr Elementwise kAtan2{.real = [](double y, double x) { return std::atan2(y, x); }, .floats_integers = true};
+constexpr Elementwise kAtan2{.real = [](double y, double x) { return std::atan2(y, x); },
+                             .floats_integers = true};
 constexpr Elementwise kHypot{.real = [](double x, double y) { return std::hypot(x, y); }};
 constexpr Elementwise kCopySign{
     .real = [](double x, double y) { return std::copysign(x, y); },
@@ -193,15 +197,17 @@ constexpr Elementwise kXLogY{
     .floats_integers = true,
 };
 constexpr Elementwise kLogAddExp{
-    .real = [](double x, double y) {
-      return std::isinf(x) && x == y ? x : std::max(x, y) + std::log1p(std::exp(-std::abs(x - y)));
-    },
+    .real =
+        [](double x, double y) {
+          return std::isinf(x) && x == y ? x : std::max(x, y) + std::log1p(std::exp(-std::abs(x - y)));
+        },
 };
 // Exact at both ends.
 constexpr Elementwise kLerp{
-    .real = [](double start, double end, double weight) {
-      return std::abs(weight) < 0.5 ? start + weight * (end - start) : end - (end - start) * (1 - weight);
-    },
+    .real =
+        [](double start, double end, double weight) {
+          return std::abs(weight) < 0.5 ? start + weight * (end - start) : end - (end - start) * (1 - weight);
+        },
 };
 constexpr Elementwise kGcd{.integer = [](int64_t x, int64_t y) { return common_divisor(x, y); }};
 
@@ -215,41 +221,56 @@ const Elementwise& choose_division(Args args) {
 }
 
 void declare_sums(Table& table) {
-  declare_elementwise(table, "aten::add.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor", kAdd).in_place();
-  declare_elementwise(table, "aten::add.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor", kAdd).in_place();
+  declare_elementwise(table, "aten::add.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor", kAdd)
+      .in_place();
+  declare_elementwise(table, "aten::add.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor", kAdd)
+      .in_place();
   for (const char* schema : {"aten::sub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor",
                              "aten::sub.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor"}) {
     declare_elementwise(table, schema, kSub).in_place().alias("aten::subtract");
   }
-  declare_elementwise(table, "aten::rsub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor", kReversedSub);
-  declare_elementwise(table, "aten::rsub.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor", kReversedSub);
-  declare_elementwise(table, "aten::lerp.Tensor(Tensor self, Tensor end, Tensor weight) -> Tensor", kLerp).in_place();
-  declare_elementwise(table, "aten::lerp.Scalar(Tensor self, Tensor end, Scalar weight) -> Tensor", kLerp).in_place();
-  table.composite("aten::addcmul(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor",
-                  "return torch.add(self, tensor1 * tensor2, alpha=value)").in_place();
-  table.composite("aten::addcdiv(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor",
-                  "return torch.add(self, tensor1 / tensor2, alpha=value)").in_place();
+  declare_elementwise(table, "aten::rsub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor",
+                      kReversedSub);
+  declare_elementwise(table, "aten::rsub.Scalar(Tensor self, Scalar other, Scalar alpha=1) -> Tensor",
+                      kReversedSub);
+  declare_elementwise(table, "aten::lerp.Tensor(Tensor self, Tensor end, Tensor weight) -> Tensor", kLerp)
+      .in_place();
+  declare_elementwise(table, "aten::lerp.Scalar(Tensor self, Tensor end, Scalar weight) -> Tensor", kLerp)
+      .in_place();
+  table
+      .composite("aten::addcmul(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor",
+                 "return torch.add(self, tensor1 * tensor2, alpha=value)")
+      .in_place();
+  table
+      .composite("aten::addcdiv(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor",
+                 "return torch.add(self, tensor1 / tensor2, alpha=value)")
+      .in_place();
 }
 
 void declare_quotients(Table& table) {
   declare_tensor_and_scalar(table, "div", kDiv, {"aten::divide", "aten::true_divide"});
-  for (const char* schema : {"aten::div.Tensor_mode(Tensor self, Tensor other, *, str? rounding_mode) -> Tensor",
-                             "aten::div.Scalar_mode(Tensor self, Scalar other, *, str? rounding_mode) -> Tensor"}) {
+  for (const char* schema :
+       {"aten::div.Tensor_mode(Tensor self, Tensor other, *, str? rounding_mode) -> Tensor",
+        "aten::div.Scalar_mode(Tensor self, Scalar other, *, str? rounding_mode) -> Tensor"}) {
     declare_elementwise(table, schema, choose_division).in_place().alias("aten::divide");
   }
   declare_binary(table, "floor_divide", kFloorDivide).in_place();
-  declare_elementwise(table, "aten::floor_divide.Scalar(Tensor self, Scalar other) -> Tensor", kFloorDivide).in_place();
+  declare_elementwise(table, "aten::floor_divide.Scalar(Tensor self, Scalar other) -> Tensor", kFloorDivide)
+      .in_place();
   declare_tensor_and_scalar(table, "fmod", kFmod);
   declare_tensor_and_scalar(table, "remainder", kRemainder);
-  declare_elementwise(table, "aten::remainder.Scalar_Tensor(Scalar self, Tensor other) -> Tensor", kRemainder);
+  declare_elementwise(table, "aten::remainder.Scalar_Tensor(Scalar self, Tensor other) -> Tensor",
+                      kRemainder);
   declare_binary(table, "gcd", kGcd).in_place();
   table.composite("aten::lcm(Tensor self, Tensor other) -> Tensor",
                   "return torch.abs(torch.floor_divide(self, torch.gcd(self, other).clamp_min(1)) * other)");
 }
 
 void declare_powers(Table& table) {
-  declare_elementwise(table, "aten::pow.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor", kPow).in_place();
-  declare_elementwise(table, "aten::pow.Tensor_Scalar(Tensor self, Scalar exponent) -> Tensor", kPow).in_place();
+  declare_elementwise(table, "aten::pow.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor", kPow)
+      .in_place();
+  declare_elementwise(table, "aten::pow.Tensor_Scalar(Tensor self, Scalar exponent) -> Tensor", kPow)
+      .in_place();
   declare_elementwise(table, "aten::pow.Scalar(Scalar self, Tensor exponent) -> Tensor", kPow);
   declare_binary(table, "logaddexp", kLogAddExp);
   table.composite("aten::logaddexp2(Tensor self, Tensor other) -> Tensor", R"(

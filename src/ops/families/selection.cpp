@@ -19,7 +19,9 @@ MaybeLanes between(std::optional<float> low, std::optional<float> high) {
   return LaneForm{{LaneCode::Clamp, *low, *high}};
 }
 
-MaybeLanes clamp_lanes(Args operands) { return between(lane_constant(operands, 1), lane_constant(operands, 2)); }
+MaybeLanes clamp_lanes(Args operands) {
+  return between(lane_constant(operands, 1), lane_constant(operands, 2));
+}
 
 MaybeLanes maximum_lanes(Args operands) {
   const MaybeLanes clamp = between(lane_constant(operands, 1), kInfinity);
@@ -38,7 +40,8 @@ MaybeLanes fill_lanes(Args operands) {
 
 // Old models have uint8 masks.
 void check_mask(const TensorSpec& mask) {
-  if (mask.dtype != DType::Bool && mask.dtype != DType::UInt8) fail("the mask must be bool, not {}", mask.dtype);
+  if (mask.dtype != DType::Bool && mask.dtype != DType::UInt8)
+    fail("the mask must be bool, not {}", mask.dtype);
 }
 
 void check_fill(Args operands, DType common) {
@@ -111,17 +114,22 @@ void declare_bounds(Table& table) {
   declare_binary(table, "min.other", kMinimum);
   declare_binary(table, "fmax", kFmax);
   declare_binary(table, "fmin", kFmin);
-  for (const char* schema : {"aten::clamp(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor",
-                             "aten::clamp.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor",
-                             "aten::clip(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor",
-                             "aten::clip.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor"}) {
+  for (const char* schema :
+       {"aten::clamp(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor",
+        "aten::clamp.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor",
+        "aten::clip(Tensor self, Scalar? min=None, Scalar? max=None) -> Tensor",
+        "aten::clip.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor"}) {
     declare_elementwise(table, schema, choose_clamp).in_place();
   }
   declare_elementwise(table, "aten::clamp_min(Tensor self, Scalar min) -> Tensor", kMaximum).in_place();
-  declare_elementwise(table, "aten::clamp_min.Tensor(Tensor self, Tensor min) -> Tensor", kMaximum).in_place();
+  declare_elementwise(table, "aten::clamp_min.Tensor(Tensor self, Tensor min) -> Tensor", kMaximum)
+      .in_place();
   declare_elementwise(table, "aten::clamp_max(Tensor self, Scalar max) -> Tensor", kMinimum).in_place();
-  declare_elementwise(table, "aten::clamp_max.Tensor(Tensor self, Tensor max) -> Tensor", kMinimum).in_place();
-  declare_elementwise(table, "aten::hardtanh(Tensor self, Scalar min_val=-1, Scalar max_val=1) -> Tensor", kHardTanh).in_place();
+  declare_elementwise(table, "aten::clamp_max.Tensor(Tensor self, Tensor max) -> Tensor", kMinimum)
+      .in_place();
+  declare_elementwise(table, "aten::hardtanh(Tensor self, Scalar min_val=-1, Scalar max_val=1) -> Tensor",
+                      kHardTanh)
+      .in_place();
 }
 
 Value largest_finite(Args args) {
@@ -143,18 +151,26 @@ void declare_selection(Table& table) {
                              "aten::where.Scalar(Tensor condition, Scalar self, Scalar other) -> Tensor"}) {
     declare_elementwise(table, schema, kWhere);
   }
-  declare_elementwise(table, "aten::masked_fill.Scalar(Tensor self, Tensor mask, Scalar value) -> Tensor", kMaskedFill).in_place();
-  declare_elementwise(table, "aten::masked_fill.Tensor(Tensor self, Tensor mask, Tensor value) -> Tensor", kMaskedFill).in_place();
+  declare_elementwise(table, "aten::masked_fill.Scalar(Tensor self, Tensor mask, Scalar value) -> Tensor",
+                      kMaskedFill)
+      .in_place();
+  declare_elementwise(table, "aten::masked_fill.Tensor(Tensor self, Tensor mask, Tensor value) -> Tensor",
+                      kMaskedFill)
+      .in_place();
   table.composite("aten::heaviside(Tensor self, Tensor values) -> Tensor",
                   "return torch.where(self == 0, values, (self > 0).to(self.dtype))");
   table.function("relight::largest_finite(Tensor like) -> float", largest_finite).symbolic();
-  table.composite("aten::nan_to_num(Tensor self, float? nan=None, float? posinf=None, float? neginf=None) -> Tensor", R"(
+  table
+      .composite(
+          "aten::nan_to_num(Tensor self, float? nan=None, float? posinf=None, float? neginf=None) -> Tensor",
+          R"(
       if not (self.is_floating_point() or self.is_complex()):
           return self.clone()
       largest = ops.relight.largest_finite(self)
       result = torch.where(self.isnan(), 0.0 if nan is None else nan, self)
       result = torch.where(self.isposinf(), largest if posinf is None else posinf, result)
-      return torch.where(self.isneginf(), -largest if neginf is None else neginf, result))").in_place();
+      return torch.where(self.isneginf(), -largest if neginf is None else neginf, result))")
+      .in_place();
 }
 
 }  // namespace rl::ops

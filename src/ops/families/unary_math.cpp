@@ -91,7 +91,8 @@ constexpr auto kAsinh = analytic([](auto x) { return std::asinh(x); });
 constexpr auto kAcosh = analytic([](auto x) { return std::acosh(x); });
 constexpr auto kAtanh = analytic([](auto x) { return std::atanh(x); });
 
-constexpr auto kSigmoid = analytic([](auto x) { return 1.0 / (1.0 + std::exp(-x)); }, lanes_of<LaneCode::Sigmoid>);
+constexpr auto kSigmoid =
+    analytic([](auto x) { return 1.0 / (1.0 + std::exp(-x)); }, lanes_of<LaneCode::Sigmoid>);
 constexpr auto kErf = real_function([](double x) { return std::erf(x); }, lanes_of<LaneCode::Erf>);
 constexpr auto kErfc = real_function([](double x) { return std::erfc(x); });
 constexpr auto kErfInv = real_function([](double x) { return inverse_erf(x); });
@@ -132,9 +133,11 @@ void declare_trigonometry(Table& table) {
   declare_unary(table, "angle", kAngle);
   table.composite("aten::deg2rad(Tensor self) -> Tensor", "return self * 0.017453292519943295").in_place();
   table.composite("aten::rad2deg(Tensor self) -> Tensor", "return self * 57.29577951308232").in_place();
-  table.composite("aten::sinc(Tensor self) -> Tensor", R"(
+  table
+      .composite("aten::sinc(Tensor self) -> Tensor", R"(
       angle = self * 3.141592653589793
-      return torch.where(self == 0, 1.0, torch.sin(angle) / angle))").alias("aten::special_sinc");
+      return torch.where(self == 0, 1.0, torch.sin(angle) / angle))")
+      .alias("aten::special_sinc");
 }
 
 void declare_special_functions(Table& table) {
@@ -143,13 +146,17 @@ void declare_special_functions(Table& table) {
   declare_unary(table, "erfc", kErfc).in_place().alias("aten::special_erfc");
   declare_unary(table, "erfinv", kErfInv).in_place().alias("aten::special_erfinv");
   declare_unary(table, "lgamma", kLogGamma).in_place().alias("aten::special_gammaln");
-  table.composite("aten::special_ndtr(Tensor self) -> Tensor", "return torch.erfc(self * -0.7071067811865476) * 0.5");
-  table.composite("aten::logit(Tensor self, float? eps=None) -> Tensor", R"(
+  table.composite("aten::special_ndtr(Tensor self) -> Tensor",
+                  "return torch.erfc(self * -0.7071067811865476) * 0.5");
+  table
+      .composite("aten::logit(Tensor self, float? eps=None) -> Tensor", R"(
       p = self * 1.0
       if eps is not None:
           if eps >= 0.0:
               p = torch.where(p < eps, eps, p.clamp_max(1.0 - eps))
-      return torch.log(p / torch.rsub(p, 1)))").in_place().alias("aten::special_logit");
+      return torch.log(p / torch.rsub(p, 1)))")
+      .in_place()
+      .alias("aten::special_logit");
 }
 
 void declare_rounding(Table& table) {
@@ -157,7 +164,8 @@ void declare_rounding(Table& table) {
   declare_unary(table, "ceil", kCeil).in_place();
   declare_unary(table, "trunc", kTrunc).in_place().alias("aten::fix");
   declare_unary(table, "round", kRound).in_place();
-  table.composite("aten::round.decimals(Tensor self, *, int decimals) -> Tensor", R"(
+  table
+      .composite("aten::round.decimals(Tensor self, *, int decimals) -> Tensor", R"(
       if decimals == 0:
           return torch.round(self)
       if not self.is_floating_point():
@@ -166,7 +174,8 @@ void declare_rounding(Table& table) {
           step = 10.0 ** float(-decimals)
           return torch.round(self / step) * step
       scale = 10.0 ** float(decimals)
-      return torch.round(self * scale) / scale)").in_place();
+      return torch.round(self * scale) / scale)")
+      .in_place();
   table.composite("aten::frac(Tensor self) -> Tensor", "return self - torch.trunc(self)").in_place();
 }
 

@@ -1,0 +1,23 @@
+// What pooling and resizing have in common. Their tensors end in one to three spatial axes.
+#pragma once
+
+#include "kernels/window_filter.h"
+#include "ops/operator.h"
+
+namespace rl::ops {
+
+// Throws unless the input has a channel axis, perhaps a batch axis, and elements in each but the latter.
+void check_spatial_input(const TensorSpec& input, size_t spatial_rank);
+
+// A result with other spatial sizes, which is channels-last if the input is.
+TensorSpec resized(const TensorSpec& input, DType dtype, const Shape& spatial_sizes);
+
+// Adds the steps that fill outputs[0], and outputs[1] with the indices of the maxima if it is there.
+// `axes` has one entry for each spatial axis.
+void bind_windows(const Tensor& input, std::vector<kernels::AxisWindows> axes, bool takes_maximum,
+                  Outputs outputs, Steps& steps);
+
+// Appends a window of `count` taps.
+void add_window(kernels::AxisWindows& axis, int64_t start, int64_t count);
+
+}  // namespace rl::ops
