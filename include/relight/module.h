@@ -68,8 +68,9 @@ using StateDict = std::vector<std::pair<std::string, Tensor>>;
 // others wait: give each thread a clone().
 class RELIGHT_API Module : public Object {
  public:
-  // An empty module of the class __torch__.NAME, for define().
-  explicit Module(std::string_view name, const Options& options = {});
+  // A module of the new class __torch__.NAME, with no methods until define(). Each attribute has the type of
+  // its first value, and tensors are buffers.
+  explicit Module(std::string_view name, const Options& options = {}, Span<Keyword> attributes = {});
   // Throws unless the object is a module.
   explicit Module(const Object& object);
 

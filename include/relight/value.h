@@ -74,7 +74,7 @@ class RELIGHT_API Value {
   alignas(8) std::byte contents_[48];
 };
 
-// An argument that is passed by name.
+// An argument or an attribute that is given by name.
 struct Keyword {
   std::string name;
   Value value;

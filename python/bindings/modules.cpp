@@ -20,14 +20,19 @@ auto without_gil(Body body) {
   return body();
 }
 
+std::vector<Keyword> keywords_of(const nb::dict& values, Arrays& arrays) {
+  std::vector<Keyword> keywords;
+  for (const auto& [name, value] : values) {
+    keywords.push_back({from_python(name, arrays).to_string(), from_python(value, arrays)});
+  }
+  return keywords;
+}
+
 struct Call {
   Call(const nb::args& args, const nb::kwargs& kwargs) {
     positional.reserve(args.size());
     for (const nb::handle argument : args) positional.push_back(from_python(argument, arrays));
-    if (kwargs.empty()) return;
-    for (const auto& [name, argument] : kwargs) {
-      keywords.push_back({from_python(name, arrays).to_string(), from_python(argument, arrays)});
-    }
+    if (!kwargs.empty()) keywords = keywords_of(kwargs, arrays);
   }
 
   std::vector<Value> positional;
@@ -50,6 +55,13 @@ void prepare(const Callee& callee, const nb::args& args, const nb::kwargs& kwarg
 Options options_of(std::optional<int> threads, bool optimize) {
   if (threads && *threads < 1) throw Error("threads must be at least 1, got " + std::to_string(*threads));
   return {.threads = threads.value_or(0), .optimize = optimize};
+}
+
+void construct(Module* self, std::string_view name, std::optional<int> threads, bool optimize,
+               const std::optional<nb::dict>& attributes) {
+  Arrays arrays = Arrays::Numpy;
+  new (self)
+      Module(name, options_of(threads, optimize), keywords_of(attributes.value_or(nb::dict()), arrays));
 }
 
 nb::object get_attribute(const Object& object, std::string_view name) {
@@ -157,14 +169,12 @@ void bind_object(nb::module_& module) {
 }
 
 void bind_module(nb::module_& module) {
-  const auto construct = [](Module* self, std::string_view name, std::optional<int> threads, bool optimize) {
-    new (self) Module(name, options_of(threads, optimize));
-  };
   const auto deep_copy = [](const Module& self, nb::handle) {
     return without_gil([&] { return self.clone(); });
   };
   nb::class_<Module, Object>(module, "Module", "A model, or one of its submodules.")
-      .def("__init__", construct, "name"_a, "threads"_a = nb::none(), nb::kw_only(), "optimize"_a = true)
+      .def("__init__", construct, "name"_a, "threads"_a = nb::none(), nb::kw_only(), "optimize"_a = true,
+           "attributes"_a = nb::none())
       .def("__call__", run<Module, &Module::forward>)
       .def("prepare", prepare<Module>, "Prepares forward().")
       .def("define", &Module::define, "source"_a, WithoutGil(), "Adds the methods in TorchScript source.")

@@ -42,11 +42,13 @@ void for_each_leaf(const Value& value, FunctionRef<void(const Value&)> visit, in
   }
 }
 
-// Looks for a storage among a model's attributes. It runs on every call, so it gives up on a large model
-// and answers yes, which costs only a copy.
+// Looks for a storage among a model's attributes. It may run on every call, so it gives up on a large model
+// and answers yes.
 class StorageSearch {
  public:
   explicit StorageSearch(const Storage& storage) : storage_(storage) {}
+
+  bool gave_up() const { return budget_ < 0; }
 
   bool may_be_in(const Value& value) {
     if (--budget_ < 0) return true;
@@ -75,8 +77,11 @@ class StorageSearch {
 bool needs_copy(const Tensor& tensor, const Value& root) {
   const Storage& storage = tensor.storage();
   if (storage.is_weight() || !storage.is_writable()) return true;
-  if (storage.is_foreign() || tensor.is_sole_owner()) return false;
-  return StorageSearch(storage).may_be_in(root);
+  if (tensor.is_sole_owner()) return false;
+  StorageSearch search(storage);
+  if (!search.may_be_in(root)) return false;
+  // A needless copy is harmless, unless the result is a view of the caller's own argument.
+  return !(search.gave_up() && storage.is_foreign());
 }
 
 }  // namespace

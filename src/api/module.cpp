@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "api/copies.h"
 #include "api/handles.h"
 #include "base/parallel.h"
 #include "base/system.h"
@@ -59,12 +60,24 @@ bool is_identifier(std::string_view name) {
          std::ranges::all_of(name, allowed);
 }
 
-relight::Object empty_module(std::string_view name, const relight::Options& options) {
+void add_attribute(ir::ClassType& type, Values& slots, const std::string& name, const Value& value) {
+  if (!is_identifier(name)) fail("an attribute's name must be an identifier, got '{}'", name);
+  if (type.find_field(name)) fail("attribute '{}' is there already", name);
+  if (holds_object(value)) fail("attribute '{}' cannot take an object of another model", name);
+  const auto role = value.is_tensor() ? ir::ClassType::Role::Buffer : ir::ClassType::Role::Plain;
+  type.add_field({.name = name, .type = ir::type_of(value), .role = role});
+  slots.push_back(map_tensors(value, &weight_copy));
+}
+
+relight::Object new_module(std::string_view name, const relight::Options& options,
+                           std::span<const relight::Keyword> attributes) {
   if (!is_identifier(name)) fail("a module's name must be an identifier, got '{}'", name);
   auto unit = std::make_shared<ir::Unit>();
   ir::ClassType& type = unit->add_class(text("__torch__.{}", name), ir::ClassType::Flavor::Module);
-  type.add_field({.name = "training", .type = ir::Type::of(ir::Type::Kind::Bool)});
-  return start({.unit = unit, .root = Value(make_ref<Object>(&type, Values{true}))}, checked(options));
+  Values slots;
+  add_attribute(type, slots, "training", true);
+  for (const auto& [field, value] : attributes) add_attribute(type, slots, field, Access::open(value).value);
+  return start({.unit = unit, .root = Value(make_ref<Object>(&type, std::move(slots)))}, checked(options));
 }
 
 }  // namespace
@@ -75,8 +88,8 @@ namespace relight {
 using detail::Access;
 using rl::api::guarded;
 
-Module::Module(std::string_view name, const Options& options)
-    : Object(guarded([&] { return rl::api::empty_module(name, options); })) {}
+Module::Module(std::string_view name, const Options& options, Span<Keyword> attributes)
+    : Object(guarded([&] { return rl::api::new_module(name, options, attributes); })) {}
 
 Module::Module(const Object& object) : Object(object) {
   if (!is_module()) throw Error(rl::text("an instance of {} is not a module", class_name()));

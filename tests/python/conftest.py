@@ -30,10 +30,10 @@ def load(optimize):
 
 @pytest.fixture
 def define(optimize):
-    """Makes a module from the TorchScript source of its methods."""
+    """Makes a module from the TorchScript source of its methods, with any attributes given by name."""
 
-    def define_module(source, threads=2):
-        module = relight.Module("m", threads, optimize=optimize)
+    def define_module(source, threads=2, **attributes):
+        module = relight.Module("m", threads, optimize=optimize, attributes=attributes)
         module.define(source)
         return module
 
