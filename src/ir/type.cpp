@@ -139,7 +139,7 @@ bool is_subtype(const Type& type, const Type& wanted) {
     case Kind::Union:
       return std::ranges::any_of(wanted.elements(),
                                  [&](const TypePtr& member) { return is_subtype(type, *member); });
-    case Kind::Number: return type.is(Kind::Int) || type.is(Kind::Float) || type.is(Kind::Complex);
+    case Kind::Number: return type.kind() >= Kind::Bool && type.kind() <= Kind::Complex;
     case Kind::Future: return type.is(Kind::Future) && are_subtypes(type.elements(), wanted.elements());
     case Kind::Tuple: {
       const std::optional<Types> elements = tuple_elements(type);

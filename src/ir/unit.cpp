@@ -22,30 +22,47 @@ T& add_to(std::map<std::string, std::unique_ptr<T>>& table, const std::string& n
 }  // namespace
 
 Function::Function(Unit& unit, Schema schema, Lower lower)
-    : unit_(unit), schema_(std::move(schema)), lower_(std::move(lower)) {
-  if (schema_.results.empty()) schema_.results.emplace_back();
+    : Function(
+          unit, schema.name, [schema] { return schema; },
+          [lower = std::move(lower)](const Schema&, Graph& graph) { lower(graph); }) {}
+
+Function::Function(Unit& unit, std::string name, Declare declare,
+                   std::function<void(const Schema&, Graph&)> lower)
+    : unit_(unit), name_(std::move(name)), declare_(std::move(declare)), lower_(std::move(lower)) {}
+
+void Function::without_recursion(FunctionRef<void()> step) const {
+  if (busy_) fail("{} calls itself, which TorchScript does not allow", name_);
+  busy_ = true;
+  try {
+    step();
+  } catch (...) {
+    busy_ = false;
+    throw;
+  }
+  busy_ = false;
+}
+
+void Function::declare() const {
+  if (schema_) return;
+  without_recursion([&] { schema_ = declare_(); });
+  if (schema_->results.empty()) schema_->results.emplace_back();
 }
 
 const Schema& Function::schema() const {
   const std::lock_guard lock(unit_.mutex());
-  if (!schema_.results[0].type) graph();
-  return schema_;
+  declare();
+  if (!schema_->results[0].type) graph();
+  return *schema_;
 }
 
 const Graph& Function::graph() const {
   const std::lock_guard lock(unit_.mutex());
   if (graph_) return *graph_;
-  if (lowering_) fail("{} calls itself, which TorchScript does not allow", name());
+  declare();
   auto graph = std::make_unique<Graph>();
-  lowering_ = true;
-  try {
-    lower_(*graph);
-  } catch (...) {
-    lowering_ = false;
-    throw;
-  }
+  without_recursion([&] { lower_(*schema_, *graph); });
   RL_ASSERT(graph->body().outputs.size() == 1);
-  if (!schema_.results[0].type) schema_.results[0].type = graph->body().outputs[0]->type;
+  if (!schema_->results[0].type) schema_->results[0].type = graph->body().outputs[0]->type;
   graph_ = std::move(graph);
   return *graph_;
 }
@@ -84,6 +101,11 @@ ClassType& Unit::add_class(const std::string& qualified_name, ClassType::Flavor 
 Function& Unit::add_function(const std::string& qualified_name, std::unique_ptr<Function> function) {
   const std::lock_guard lock(mutex_);
   return add_to(functions_, qualified_name, std::move(function));
+}
+
+void Unit::remove_class(const std::string& qualified_name) {
+  const std::lock_guard lock(mutex_);
+  classes_.erase(qualified_name);
 }
 
 ClassType* Unit::find_class(const std::string& qualified_name) {

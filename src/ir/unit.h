@@ -24,9 +24,13 @@ class Function {
   // schema has no result type (a null one), the output's type becomes it.
   using Lower = std::function<void(Graph&)>;
 
-  Function(Unit& unit, Schema schema, Lower lower);
+  // Makes the schema, on first use, since its types and defaults may lie in other files.
+  using Declare = std::function<Schema()>;
 
-  const std::string& name() const { return schema_.name; }
+  Function(Unit& unit, Schema schema, Lower lower);
+  Function(Unit& unit, std::string name, Declare declare, std::function<void(const Schema&, Graph&)> lower);
+
+  const std::string& name() const { return name_; }
   // Compiles the body if the result's type must be inferred.
   const Schema& schema() const;
   // Throws the compile error, each time, if there is one. Safe from any thread.
@@ -34,11 +38,17 @@ class Function {
   Unit& unit() const { return unit_; }
 
  private:
+  void declare() const;
+  // Runs a step that must not lead back to this function.
+  void without_recursion(FunctionRef<void()> step) const;
+
   Unit& unit_;
-  mutable Schema schema_;
-  Lower lower_;
+  std::string name_;
+  Declare declare_;
+  std::function<void(const Schema&, Graph&)> lower_;
+  mutable std::optional<Schema> schema_;
   mutable std::unique_ptr<Graph> graph_;
-  mutable bool lowering_ = false;
+  mutable bool busy_ = false;
 };
 
 class ClassType : public Class {
@@ -72,6 +82,8 @@ class ClassType : public Class {
   // Throws if the name is taken.
   Function& add_method(std::unique_ptr<Function> method);
   const Function* find_method(std::string_view name) const;
+  // Takes back all but the first `count`, after a definition failed.
+  void keep_methods(size_t count) { methods_.resize(count); }
 
   Flavor flavor;
   // `Final` attributes, which take no slot, and an enum's members.
@@ -97,6 +109,8 @@ class Unit {
   // These throw if the name is taken.
   ClassType& add_class(const std::string& qualified_name, ClassType::Flavor flavor);
   Function& add_function(const std::string& qualified_name, std::unique_ptr<Function> function);
+  // Takes back a class that nothing refers to, after its definition failed.
+  void remove_class(const std::string& qualified_name);
   // Null if there is none, even after importing.
   ClassType* find_class(const std::string& qualified_name);
   const Function* find_function(const std::string& qualified_name);

@@ -30,6 +30,13 @@ void define_methods(ir::Unit& unit, ir::ClassType& owner, std::shared_ptr<const 
 void import_source(ir::Unit& unit, const std::string& qualifier, std::shared_ptr<const ir::Source> source,
                    const ArchiveContext& archive);
 
+// The methods in a code file of the `model.json` layout, which are not inside a class.
+void import_methods(ir::Unit& unit, ir::ClassType& owner, std::shared_ptr<const ir::Source> source,
+                    const ArchiveContext& archive);
+
+// The method that runs when a module is called: `forward`, wrapped in the module's hooks if it has any.
+const ir::Function* call_method_of(const ir::ClassType& module);
+
 // For a name under __torch__.torch.classes, the unit's Native class, added if need be. Otherwise null.
 ir::ClassType* native_class(ir::Unit& unit, const std::string& qualified_name);
 
