@@ -34,6 +34,7 @@ struct Attention {
   MatrixBatch value;
   MatrixBatch mask;  // queries by keys
   MatrixBatch output;
+  float blind_result = 0;  // for a query whose keys are all hidden: zero or NaN
 };
 
 struct AttentionData {
@@ -44,7 +45,7 @@ struct AttentionData {
   float* output;
 };
 
-// A query that sees no key gives zeros. Uses the workers and their scratch memory.
+// Uses the workers and their scratch memory.
 void attend(const Attention& attention, const AttentionData& data);
 
 }  // namespace rl::kernels

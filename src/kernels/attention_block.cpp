@@ -41,9 +41,9 @@ HWY_INLINE void prefetch_row(const float* row, int64_t width) {
   for (int64_t i = 0; i < width; i += kFloatsInLine) hwy::Prefetch(row + i);
 }
 
-// Zero for a query that saw no key.
-HWY_INLINE Vector reciprocal_of_total(Vector total) {
-  return hn::IfThenZeroElse(hn::Eq(total, hn::Zero(d)), hn::Div(hn::Set(d, 1), total));
+HWY_INLINE Vector reciprocal_of_total(Vector total, const Attention& attention) {
+  return hn::IfThenElse(hn::Eq(total, hn::Zero(d)), hn::Set(d, attention.blind_result),
+                        hn::Div(hn::Set(d, 1), total));
 }
 
 // The loops over a tile must be unrolled for it to stay in registers.
@@ -185,7 +185,7 @@ class QueriesInLanes {
     const int64_t stride = attention_.value.row_stride;
     const int64_t width = attention_.value_width;
     Vector shares[kVectors];
-    RELIGHT_FOR_EACH(v, kVectors) shares[v] = reciprocal_of_total(total_[v]);
+    RELIGHT_FOR_EACH(v, kVectors) shares[v] = reciprocal_of_total(total_[v], attention_);
     for (int64_t column = 0; column < width; column += kTileRows) {
       float* results = results_ + column * kWidth;
       const float* values[kTileRows];
@@ -235,7 +235,7 @@ class LoneQuery {
       score(first, count);
       gather_values(first, count, exponentiate(), output);
     }
-    const Vector share = reciprocal_of_total(hn::SumOfLanes(d, total_));
+    const Vector share = reciprocal_of_total(hn::SumOfLanes(d, total_), attention_);
     for (int64_t i = 0; i < attention_.value_width; i += kLanes) {
       hn::StoreU(hn::Mul(hn::LoadU(d, output + i), share), d, output + i);
     }

@@ -4,8 +4,8 @@
 
 #include "base/convert.h"
 #include "ops/table.h"
-#include "passes/analysis.h"
 #include "passes/passes.h"
+#include "passes/rewrite.h"
 
 namespace rl::passes {
 namespace {
@@ -29,9 +29,6 @@ enum Argument : uint8_t {
   kOutputPadding,
   kGroups
 };
-
-bool is_float32(const ir::Var* var) { return var->type->spec() && spec_of(var).dtype == DType::Float32; }
-bool is_none(const ir::Var* var) { return ir::constant_of(var) && ir::constant_of(var)->is_none(); }
 
 bool is_producer(const ir::Node& node) {
   if (node.kind != kLinear && node.kind != kConvolution) return false;

@@ -11,6 +11,15 @@ void optimize(ir::Graph& graph);
 // Drops the nodes that no output depends on.
 void eliminate_dead_code(ir::Graph& graph);
 
+// Replace GELU and SiLU, layer norm and RMS norm, and attention with their operators where they are spelled
+// out.
+void recognize_activations(ir::Graph& graph);
+void recognize_norms(ir::Graph& graph);
+void recognize_attention(ir::Graph& graph);
+
+// Moves a reshape of a linear's rows ahead of it, so that what follows can join its epilogue.
+void hoist_reshapes(ir::Graph& graph);
+
 // Replaces each float32 linear and convolution with our own, which takes over what follows it: batch norm
 // and other per-channel constants, then a residual sum, then an activation. Our convolution's result is
 // channels-last, and shape rules carry that layout through the rest of the graph.

@@ -134,7 +134,7 @@ kernels::Attention describe(Args args, const Tensor& query, const Tensor& key, c
           .output = matrices_of(output, batch)};
 }
 
-void bind_attention(Args args, Outputs outputs, Steps& steps) {
+void bind_attention(Args args, Outputs outputs, Steps& steps, float blind_result) {
   const Tensor query = with_adjacent_columns(args.tensor(kQuery), DType::Float32, steps);
   const Tensor key = with_adjacent_columns(args.tensor(kKey), DType::Float32, steps);
   const Tensor value = with_adjacent_columns(args.tensor(kValue), DType::Float32, steps);
@@ -142,6 +142,7 @@ void bind_attention(Args args, Outputs outputs, Steps& steps) {
   const bool widened = result.dtype() != DType::Float32;
   const Tensor output = widened ? steps.temporary({DType::Float32, ir::to_shape(result.sizes())}) : result;
   kernels::Attention attention = describe(args, query, key, value, output);
+  attention.blind_result = blind_result;
   Tensor mask;
   if (args.has(kMask)) {
     mask = arrange_mask(args.tensor(kMask), attention.keys, steps);
@@ -159,7 +160,14 @@ void bind_attention(Args args, Outputs outputs, Steps& steps) {
 void declare_building_blocks(Table& table) {
   const std::string parameters =
       "(Tensor query, Tensor key, Tensor value, Tensor? mask, bool is_causal, float? scale, bool enable_gqa)";
-  table.kernel("relight::attention" + parameters + " -> Tensor", attention_rule, bind_attention);
+  // Where a query's keys are all hidden, PyTorch's operator gives zeros, and a softmax spelled out NaNs.
+  for (const auto& [name, blind_result] :
+       {std::pair("attention", 0.0F), std::pair("softmax_attention", NAN)}) {
+    table.kernel(text("relight::{}{} -> Tensor", name, parameters), attention_rule,
+                 [result = blind_result](Args args, Outputs outputs, Steps& steps) {
+                   bind_attention(args, outputs, steps, result);
+                 });
+  }
   table.function("relight::attention_fits_kernel" + parameters + " -> bool", fits_kernel).symbolic();
   table.composite(
       "relight::attention_scores(Tensor query, Tensor key, Tensor? mask, bool is_causal, float? scale) -> Tensor",
