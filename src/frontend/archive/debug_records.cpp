@@ -57,6 +57,17 @@ std::optional<StackLine> telling_line(std::string_view stack) {
   return innermost;
 }
 
+// The one global in a debug file tags a list of ints.
+class IntLists : public PickleContext {
+  Value global(std::string_view module, std::string_view name) override {
+    return module == "torch.jit._pickle" && name == "build_intlist" ? Value()
+                                                                    : PickleContext::global(module, name);
+  }
+  Value reduce(const Value&, const Value& arguments) override {
+    return tuple_items(arguments, 1, "a list")[0];
+  }
+};
+
 class DebugRecords {
  public:
   explicit DebugRecords(PackedEntry packed) : packed_(std::move(packed)) {}
@@ -83,8 +94,8 @@ class DebugRecords {
   };
 
   void decode(const PackedEntry& packed) {
-    PickleContext no_globals;
-    Value all = unpickle(packed.unpack(), no_globals);
+    IntLists globals;
+    Value all = unpickle(packed.unpack(), globals);
     if (!all.items().empty() && all.items()[0].is_string()) {
       const Values parts = tuple_items(all, 3, "a debug file");
       strings_ = parts[1].items();

@@ -184,7 +184,9 @@ TEST(DebugRecords, BothLayoutsLeadToTheAuthorsLine) {
   const std::string inline_source = string("def f(x):\n  return -x\n") + string("net.py") + integer(40);
   EXPECT_EQ(place_by(whole(one_record(inline_source, 19, 21))), "net.py:41:9 return -x");
   const std::string strings = tuple(string("def f(x):\n") + string("  return -x\n") + string("net.py"));
-  const std::string numbered_source = list(integer(0) + integer(1)) + integer(2) + integer(40);
+  const std::string lines =
+      global("torch.jit._pickle", "build_intlist") + tuple(list(integer(0) + integer(1))) + "R";
+  const std::string numbered_source = lines + integer(2) + integer(40);
   EXPECT_EQ(place_by(whole(
                 tuple(string("FORMAT_WITH_STRING_TABLE") + strings + one_record(numbered_source, 19, 21)))),
             "net.py:41:9 return -x");
