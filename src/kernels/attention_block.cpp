@@ -247,7 +247,6 @@ class LoneQuery {
     const ScoreBias& bias = block_.bias;
     for (int64_t key = first; key < first + count; ++key) {
       const float* row = block_.key + key * attention_.key.row_stride;
-      prefetch_row(block_.value + key * attention_.value.row_stride, attention_.value_width);
       Vector sum = hn::Zero(d);
       for (int64_t i = 0; i < attention_.width; i += kLanes) {
         sum = hn::MulAdd(hn::LoadU(d, query + i), hn::LoadU(d, row + i), sum);
