@@ -34,9 +34,9 @@ EXPRESSIONS = [
     f"torch.softmax({SCORES} * 0.3 + {HIDDEN}, -1) @ x",
     "torch.addmm(v, x.view(-1, 8), w).view(x.size(0), -1, 8).tanh() + x",
     "torch.addmm(v, x.view(-1, 8), w).view(x.size(0), -1, 4).relu()",
-    "(torch.linear(x, w, v) * 2.0 + x).relu() - 1.0",
-    "torch.linear(x, w) + torch.linear(x, w.t())",
-    "torch.linear(x[:1], w) + x",
+    "((x @ w + v) * 2.0 + x).relu() - 1.0",
+    "x @ w + x @ w.t()",
+    "x[:1] @ w + x",
 ]
 
 

@@ -152,6 +152,7 @@ ir::Var* Dataflow::operand(const Value& value) {
   if (auto* tensor = value.capsule<TracedTensor>()) return read(*tensor);
   if (value.is_tuple() || value.is_dict() || value.is_object() || value.is_tensor()) throw Break();
   if (!value.is_list()) return builder_.constant(value);
+  if (value.items().empty()) return builder_.constant(Value::list({}), ir::Type::of(ir::Type::Kind::Unknown));
   const auto is_tensor = [](const Value& item) { return item.capsule<TracedTensor>() != nullptr; };
   if (!contains(value, is_tensor)) return builder_.constant(known(value));
   ir::Vars items;

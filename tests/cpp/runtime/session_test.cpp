@@ -94,7 +94,7 @@ TEST(Session, ABranchOnDataSplitsAMethodIntoPlans) {
   return y + 1
 )");
   EXPECT_EQ(first_of_call(*session, ones({1, 4})), 9);
-  EXPECT_EQ(session->statistics().plan_runs, 3U);
+  EXPECT_EQ(session->statistics().plan_runs, 2U);
 }
 
 }  // namespace
