@@ -73,6 +73,7 @@ bool looks_like_model(std::string_view name) {
 void require_zip(Input& input) {
   std::string head(512, '\0');
   head.resize(input.read(0, std::as_writable_bytes(std::span(head))));
+  if (head.starts_with("PK\x05\x06")) not_an_archive("an empty zip");
   if (!head.starts_with("PK")) refuse_by_content(head);
 }
 
