@@ -53,6 +53,28 @@ TEST(Session, OnePlanServesEverySize) {
   EXPECT_EQ(session->statistics().interpreted, 0U);
 }
 
+TEST(Session, AttentionAndRecurrentLayersKeepTheirSizesSymbolic) {
+  for (const char* body : {R"(
+  heads = x.view(x.size(0), x.size(1), 2, 2).transpose(1, 2)
+  return torch.scaled_dot_product_attention(heads, heads, heads, x[:, None, None, :, 0] > 0)
+)",
+                           R"(
+  bias = torch.zeros(12)
+  return torch._native_multi_head_attention(x, x, x, 4, 2, self.w.repeat(3, 1), bias, self.w, bias[:4],
+                                            None, False)[0]
+)",
+                           R"(
+  state = torch.zeros(1, x.size(0), 1)
+  return torch.lstm(x, [state, state], [self.w, self.w[:, :1]], False, 1, 0., False, False, True)[0]
+)"}) {
+    SCOPED_TRACE(body);
+    const auto session = session_of(body);
+    for (const int64_t length : {5, 9, 70}) first_of_call(*session, ones({length + 2, length, 4}));
+    EXPECT_EQ(session->statistics().specialisations, 1U);
+    EXPECT_EQ(session->statistics().interpreted, 0U);
+  }
+}
+
 TEST(Session, ABadFirstCallDoesNotSpoilThePlan) {
   const auto session = session_of(kLayer);
   EXPECT_THAT([&] { first_of_call(*session, ones({3, 2, 5})); },
