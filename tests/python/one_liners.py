@@ -61,7 +61,11 @@ def program(line):
 
 
 def reference(source):
-    return torch.jit.CompilationUnit(source.replace("(self, ", "(").replace("(self)", "()")).forward
+    """The method as a PyTorch function, whose names mean what they do in an archive."""
+    names = {"torch": torch.ops.aten, "ops": torch.ops, "annotate": torch.jit.annotate}
+    unit = torch.jit.CompilationUnit()
+    unit.define(source.replace("(self, ", "(").replace("(self)", "()"), names.get)
+    return unit.forward
 
 
 def layouts(value, inputs):

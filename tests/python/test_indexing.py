@@ -23,9 +23,11 @@ t = torch.im2col(image, [2, 3], [2, 1], [1, 0], [1, 2]); t, torch.col2im(t, [n, 
 
 READING = """
 torch.embedding(m, ids), torch.embedding(m, ids[0, 0]), torch.embedding(m, ids.to(3)[:0])
+[torch.embedding_bag(m, ids[0], torch.tensor([0, 1, 1]), False, mode)[0] for mode in range(3)]
+torch.embedding_bag(m, ids[0], torch.tensor([0, 2, n]), False, 0, False, v, True, 1)[0]
 x.index_select(1, ids[0]), x.index_select(-1, ids[:, 0]), ids.index_select(1, ids[0, 0])
 m.gather(1, ids), m.gather(0, ids[:, :2]), zero_d.gather(0, ids[0] * 0), m.take_along_dim(ids[:1].t(), 1)
-x[ids], x[:, ids], x[ids, :, ids[0]], x[:, ids[0], -1 - ids], x[..., [0, 2]], x[ids[0, 0]], x.take(ids - 2)
+x[ids], x[:, ids], x[ids, :, ids[0]], x[:, ids[0], -1 - ids], x[:, :, [0, 2]], x[ids[0, 0]], x.take(ids - 2)
 x[mask], x[mask[:, :, 0]], x[:, mask[0]], x[mask[:, 0, 0], :, 1], x.masked_select(mask[0])
 mask.nonzero(), zero_d.nonzero(), torch.where(mask), hollow.nonzero()
 torch.one_hot(ids), torch.one_hot(ids, 5)

@@ -23,8 +23,9 @@ x.tensor_split(3, 1), x.tensor_split([3, 1, 9], 1), torch.hsplit(x, 2), torch.vs
 torch.broadcast_tensors([v, m.t(), zero_d]), torch.meshgrid([v, m[0]], indexing='xy')
 torch.atleast_1d(zero_d), torch.atleast_2d(zero_d), torch.atleast_3d([v, m])
 torch.pixel_shuffle(image, 2), torch.pixel_unshuffle(image, 2), torch.channel_shuffle(image.contiguous(), 2)
-x.clone(memory_format=0).as_strided([2, 3], [4, 2], 1), x.view(3), m.clone(memory_format=0).view(0)
+x.clone(memory_format=0).as_strided([2, 3], [4, 2], 1), x.view(ids.dtype - 1), m.contiguous().view(0)
 z = torch.view_as_complex(x[..., :2].contiguous()); z, torch.view_as_real(z), z.real, z.imag
+torch.permute_copy(x, [2, 0, 1]), torch.expand_copy(v, [2, n]), torch.view_copy(x, [-1]), torch.unbind_copy(m)
 t = x.clone(); t.unsqueeze_(0); t.transpose_(0, 1); t.squeeze_(); t, m.clone().t_()
 t = torch.empty(0); t.resize_(2, n); t.fill_(1), v.clone().resize_(2)
 """

@@ -192,6 +192,29 @@ void declare_slice_writes(Table& table) {
     return torch.zeros(self.size() + [classes], dtype=4).scatter(-1, self.unsqueeze(-1), 1))");
 }
 
+// The modes are sum, mean and max. Only PyTorch's own backward pass reads the last three results.
+void declare_embedding_bag(Table& table) {
+  table.composite(
+      "aten::embedding_bag(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, "
+      "bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False) -> (Tensor, Tensor, Tensor, Tensor)",
+      "return torch.embedding_bag(weight, indices, offsets, False, mode, False, per_sample_weights, include_last_offset, None)");
+  table.composite(
+      "aten::embedding_bag.padding_idx(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq, int mode, "
+      "bool sparse, Tensor? per_sample_weights, bool include_last_offset, int? padding_idx) -> (Tensor, Tensor, Tensor, Tensor)",
+      R"(
+    count = offsets.size(0) - int(include_last_offset)
+    ids = indices.flatten()
+    rows = torch.embedding(weight, ids)
+    if per_sample_weights is not None:
+        rows = rows * per_sample_weights.reshape([ids.size(0), 1])
+    bags = torch.searchsorted(offsets, torch.arange(ids.size(0)), right=True) - 1
+    if padding_idx is not None:
+        bags = bags.masked_fill(ids == padding_idx % weight.size(0), count)
+    reduce = ["sum", "mean", "amax"][mode]
+    result = weight.new_zeros([count + 1, weight.size(1)]).index_reduce(0, bags, rows, reduce, include_self=False)
+    return result[:count], bags[:0], bags[:0], bags[:0])");
+}
+
 // A copy of `self` in which one view is overwritten.
 void declare_view_write(Table& table, const char* name, const char* parameters, const char* arguments) {
   table.composite(text("aten::{}_scatter(Tensor self, Tensor src, {}) -> Tensor", name, parameters),
@@ -211,6 +234,7 @@ void declare_gather_scatter(Table& table) {
   declare_gathers(table);
   declare_scatters(table);
   declare_slice_writes(table);
+  declare_embedding_bag(table);
   declare_view_write(table, "slice", "int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1",
                      "dim, start, end, step");
   declare_view_write(table, "select", "int dim, SymInt index", "dim, index");

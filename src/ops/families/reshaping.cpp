@@ -197,6 +197,31 @@ void declare_aliases(Table& table) {
   table.composite("aten::imag(Tensor(a) self) -> Tensor(a)", "return torch.view_as_real(self).select(-1, 1)");
 }
 
+// NAME_copy gives what the view NAME shows, in memory of its own.
+void declare_view_copies(Table& table) {
+  const auto declare = [&](const char* head, const char* view) {
+    table.composite(text("aten::{} -> Tensor", head), text("return torch.{}.clone(memory_format=0)", view));
+  };
+  declare("alias_copy(Tensor self)", "alias(self)");
+  declare("t_copy(Tensor self)", "t(self)");
+  declare("view_copy(Tensor self, SymInt[] size)", "reshape(self, size)");
+  declare("expand_copy(Tensor self, SymInt[] size, *, bool implicit=False)", "expand(self, size)");
+  declare("permute_copy(Tensor self, int[] dims)", "permute(self, dims)");
+  declare("transpose_copy.int(Tensor self, int dim0, int dim1)", "transpose(self, dim0, dim1)");
+  declare("squeeze_copy(Tensor self)", "squeeze(self)");
+  declare("squeeze_copy.dim(Tensor self, int dim)", "squeeze(self, dim)");
+  declare("squeeze_copy.dims(Tensor self, int[] dim)", "squeeze(self, dim)");
+  declare("unsqueeze_copy(Tensor self, int dim)", "unsqueeze(self, dim)");
+  declare("diagonal_copy(Tensor self, int offset=0, int dim1=0, int dim2=1)",
+          "diagonal(self, offset, dim1, dim2)");
+  declare("unfold_copy(Tensor self, int dimension, int size, int step)",
+          "unfold(self, dimension, size, step)");
+  table.composite("aten::unbind_copy.int(Tensor self, int dim=0) -> Tensor[]",
+                  "return [part.clone(memory_format=0) for part in self.unbind(dim)]");
+  table.composite("aten::split_with_sizes_copy(Tensor self, SymInt[] split_sizes, int dim=0) -> Tensor[]",
+                  "return [part.clone(memory_format=0) for part in self.split(split_sizes, dim)]");
+}
+
 }  // namespace
 
 void declare_reshaping(Table& table) {
@@ -206,6 +231,7 @@ void declare_reshaping(Table& table) {
   declare_broadcasts(table);
   declare_shuffles(table);
   declare_aliases(table);
+  declare_view_copies(table);
 }
 
 }  // namespace rl::ops
