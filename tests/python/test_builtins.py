@@ -83,7 +83,9 @@ def test_refuses_what_pytorch_refuses(define, line):
 
 
 def test_a_raised_error_leads_with_its_class_and_message(define):
-    module = define("def forward(self, n: int):\n  if n:\n    raise ValueError('bad {}'.format(n))\n  return n")
+    module = define(
+        "def forward(self, n: int):\n  if n:\n    raise ValueError('bad {}'.format(n))\n  return n"
+    )
     with pytest.raises(relight.Error, match=r"^ValueError: bad 3"):
         module(3)
 

@@ -3,7 +3,8 @@
 from one_liners import check_line, check_refusal, each_line
 
 JOINING = """
-torch.cat([x, y], 1), torch.cat([x, mask], -1), torch.cat([image, image], 1), torch.cat([torch.zeros(0), ids], 1)
+torch.cat([x, y], 1), torch.cat([x, mask], -1)
+torch.cat([image, image], 1), torch.cat([torch.zeros(0), ids], 1)
 torch.stack([x, y], 2), torch.vstack([v, v]), torch.hstack([v, zero_d]), torch.dstack([m, m])
 torch.column_stack([v, m]), torch.block_diag([m, v, ids]), torch.cartesian_prod([v, v])
 x.repeat(2, 1, 2, 1), v.repeat(0), m.tile([2]), m.repeat_interleave(2), x.repeat_interleave(3, 1)
@@ -15,10 +16,12 @@ PADDING = """
 torch.pad(x, [1, 2]), torch.pad(x, [-1, 2, 3, -2], 'constant', p), torch.pad(image, [1, 1, 0, 0, 1, 0])
 torch.pad(ids, [0, -1]), torch.pad(hollow, [0, 0, 1, 1]), torch.constant_pad_nd(mask, [1, 0], 1)
 torch.pad(m, [0, 3], 'reflect'), torch.pad(x, [4, 1, 2, 3], 'reflect'), torch.pad(x, [-3, 4], 'reflect')
-torch.pad(x, [7, -1], 'replicate'), torch.pad(image, [1, 2, 3, 0], 'replicate'), torch.reflection_pad2d(image, 1)
+torch.pad(x, [7, -1], 'replicate')
+torch.pad(image, [1, 2, 3, 0], 'replicate'), torch.reflection_pad2d(image, 1)
 torch.pad(x, [5, 2], 'circular'), torch.pad(image, [1, 2, -1, 2], 'circular')
 torch.replication_pad3d(image[None], [1, 0, 0, 1, 2, 2]), torch.reflection_pad1d(x, [1, 2])
-t = torch.im2col(image, [2, 3], [2, 1], [1, 0], [1, 2]); t, torch.col2im(t, [n, 6], [2, 3], [2, 1], [1, 0], [1, 2])
+torch.im2col(image, [2, 3], [2, 1], [1, 0], [1, 2])
+torch.col2im(torch.im2col(image, 2, [2, 1], [1, 0], [1, 2]), [n, 6], 2, [2, 1], [1, 0], [1, 2])
 """
 
 READING = """
@@ -39,7 +42,8 @@ x[mask] = 0; y[mask] = y[mask] * 2; m[v > 0] = m[0].clone(); x
 m.index_put([ids[0], ids[1]], v, True), ids.index_put([ids[0] % 2], ids[1], True)
 i = m.argsort(1); m.scatter(1, i, m), m.scatter(0, ids, p), m.scatter_add(0, ids, m)
 m.scatter_reduce(0, ids, m, 'amax'), m.scatter_reduce(0, ids, m, 'mean'), m.scatter_reduce(1, ids, m, 'prod')
-m.scatter_reduce(0, ids, m, 'amin', include_self=False), ids.scatter_reduce(1, ids, -ids, 'mean', include_self=False)
+m.scatter_reduce(0, ids, m, 'amin', include_self=False)
+ids.scatter_reduce(1, ids, -ids, 'mean', include_self=False)
 m.index_add(0, ids[0], m, alpha=2), m.index_copy(0, v.argsort(), m), x.index_fill(1, ids[0] - 1, a)
 m.scatter_(1, ids, p), x.index_add_(1, ids[0], y), v.index_fill_(0, ids[0], zero_d)
 x.masked_scatter(mask, y), m.put(ids, m[:2, :-1], True)
@@ -49,9 +53,12 @@ x.slice_scatter(y[:, ::2], 1, None, None, 2), m.select_scatter(v, 1, 0), m.diago
 SORTING = """
 m.sort(), x.sort(1, True), ids.sort(stable=True, descending=True), v.log().argsort(stable=True), zero_d.sort()
 x.topk(2, 1), v.topk(n, 0, False), v.topk(0), x.kthvalue(2, 1), m.kthvalue(1, 0, True), m.msort()
-torch.searchsorted(v.sort()[0], x), torch.searchsorted(ids.sort()[0], ids, right=True), torch.bucketize(p, v.msort())
-torch._unique2(ids, True, True, True), torch.unique_consecutive(ids, True, True), torch.unique_dim(ids, 1, True, True, True)
-torch.bincount(ids[0]), torch.bincount(ids[0], v, 5), torch.isin(ids, ids[0, :2]), torch.isin(ids, 1, invert=True)
+torch.searchsorted(v.sort()[0], x)
+torch.searchsorted(ids.sort()[0], ids, right=True), torch.bucketize(p, v.msort())
+torch._unique2(ids, True, True, True), torch.unique_consecutive(ids, True, True)
+torch.unique_dim(ids, 1, True, True, True)
+torch.bincount(ids[0]), torch.bincount(ids[0], v, 5)
+torch.isin(ids, ids[0, :2]), torch.isin(ids, 1, invert=True)
 """
 
 EINSUM = """

@@ -23,7 +23,7 @@ x.tensor_split(3, 1), x.tensor_split([3, 1, 9], 1), torch.hsplit(x, 2), torch.vs
 torch.broadcast_tensors([v, m.t(), zero_d]), torch.meshgrid([v, m[0]], indexing='xy')
 torch.atleast_1d(zero_d), torch.atleast_2d(zero_d), torch.atleast_3d([v, m])
 torch.pixel_shuffle(image, 2), torch.pixel_unshuffle(image, 2), torch.channel_shuffle(image.contiguous(), 2)
-x.clone(memory_format=0).as_strided([2, 3], [4, 2], 1), x.view(ids.dtype - 1), m.contiguous().view(0)
+x.clone(memory_format=0).as_strided([2, 3], [4, 2], 1), x[0, :3, 0].view(3)
 z = torch.view_as_complex(x[..., :2].contiguous()); z, torch.view_as_real(z), z.real, z.imag
 torch.permute_copy(x, [2, 0, 1]), torch.expand_copy(v, [2, n]), torch.view_copy(x, [-1]), torch.unbind_copy(m)
 t = x.clone(); t.unsqueeze_(0); t.transpose_(0, 1); t.squeeze_(); t, m.clone().t_()
@@ -41,11 +41,15 @@ v[1:] = v[:-1].clone(); x[:, 0] = 2; m[0] = m[1]; v
 
 CREATION = """
 torch.zeros(n, 2), torch.ones([n], dtype=4), torch.full([n], a), torch.full([], p), torch.full([2], a < 0)
-torch.zeros_like(x), torch.ones_like(image, dtype=7), torch.full_like(ids, p), ids.new_ones(n), x.new_full([2], a)
+torch.zeros_like(x), torch.ones_like(image, dtype=7)
+torch.full_like(ids, p), ids.new_ones(n), x.new_full([2], a)
 torch.tensor(a), torch.tensor(p), torch.tensor([[p, q], [q, p]]), torch.tensor([a, n], dtype=7)
-torch.tensor(annotate(List[int], [])), torch.as_tensor([a < 0]), torch.scalar_tensor(a), torch.tensor(x.size())
-torch.arange(n), torch.arange(a, 9, 2), torch.arange(n, 0, -3), torch.arange(q, n, 0.3), torch.arange(n, dtype=6)
-torch.arange(x.size(1)), torch.arange(0), torch.arange(0.5, n, 1.5, dtype=3), torch.arange(0.5, n, 1.5, dtype=4)
+torch.tensor(annotate(List[int], [])), torch.as_tensor([a < 0])
+torch.scalar_tensor(a), torch.tensor(x.size())
+torch.arange(n), torch.arange(a, 9, 2), torch.arange(n, 0, -3)
+torch.arange(q, n, 0.3), torch.arange(n, dtype=6)
+torch.arange(x.size(1)), torch.arange(0)
+torch.arange(0.5, n, 1.5, dtype=3), torch.arange(0.5, n, 1.5, dtype=4)
 torch.linspace(p, q, n), torch.linspace(a, n, 1), torch.linspace(p, 9, n, dtype=4), torch.logspace(0, 1, n)
 torch.eye(n), torch.eye(2, n, dtype=11), m.tril(), x.triu(1), mask.tril(-1), torch.tril_indices(n, 3, -1)
 torch.hann_window(n), torch.hamming_window(n, False), torch.blackman_window(n), torch.bartlett_window(n + 1)

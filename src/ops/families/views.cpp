@@ -229,26 +229,6 @@ Value as_strided(Args args) {
   return input.view(args.integers(1), args.integers(2), args.has(3) ? args.integer(3) : input.offset());
 }
 
-// The same bytes as another dtype, whose size changes the last dimension.
-Value reinterpret(Args args) {
-  TensorSpec spec = args.spec(0);
-  const int64_t from = element_size(spec.dtype);
-  spec.dtype = dtype_from_code(args.integer(1));
-  const int64_t to = element_size(spec.dtype);
-  if (from == to) return seen_as(args.tensor(0), spec);
-  const auto rescale = [&](Dim& count) {
-    if (spec.rank() == 0 || args.tensor(0).stride(-1) != 1 || count * from % to != 0) {
-      fail("a {} tensor of shape {} and strides {} cannot be seen as {}", args.tensor(0).dtype(),
-           args.tensor(0).sizes(), args.tensor(0).strides(), spec.dtype);
-    }
-    count = count * from / to;
-  };
-  rescale(spec.offset);
-  rescale(spec.sizes.back());
-  for (int64_t axis = 0; axis + 1 < spec.rank(); ++axis) rescale(spec.strides[axis]);
-  return seen_as(args.tensor(0), spec);
-}
-
 Value view_as_real(Args args) {
   TensorSpec spec = args.spec(0);
   if (!is_complex(spec.dtype)) fail("expected a complex tensor, found {}", spec.dtype);
@@ -279,14 +259,14 @@ Value view_as_complex(Args args) {
   return seen_as(args.tensor(0), spec);
 }
 
-// These depend on where elements lie in memory, which a plan is free to change.
+// These depend on where elements lie in memory, which a plan is free to change. There is no view.dtype:
+// TorchScript reads x.view(6) as a size.
 void declare_raw_views(Table& table) {
   table
       .function(
           "aten::as_strided(Tensor(a) self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor(a)",
           as_strided)
       .impure();
-  table.function("aten::view.dtype(Tensor(a) self, ScalarType dtype) -> Tensor(a)", reinterpret).impure();
   table.function("aten::view_as_real(Tensor(a) self) -> Tensor(a)", view_as_real).impure();
   table.function("aten::view_as_complex(Tensor(a) self) -> Tensor(a)", view_as_complex).impure();
 }
