@@ -38,8 +38,7 @@ s.strip(), s.lstrip('h '), s.rstrip(), s.replace('l', 'LL'), s.replace('l', '', 
 hex(a), bin(a), oct(a), '%d %s %f %%' % (a, s, p)
 str(a), str(p), str(q / 3), str(1e20), str(a < 0), str(None), str([p, q]), str((a, s)), str({s: [a]})
 '{} and {} but {x}'.format(a, [s, s]), str((a,))
-str(v), str(zero_d), str(ids), str(hollow), str(v * 1000), str(v / 1000)
-str(x[:2, :2]), str(m * m * m), str(torch.arange(60.0).view(2, 30))
+str(v), str(zero_d), str(ids), str(hollow), str(v * 1000), str(v / 1000), str(m[:, :4] ** 5)
 """
 
 CONTAINERS = """

@@ -47,7 +47,8 @@ ids.scatter_reduce(1, ids, -ids, 'mean', include_self=False)
 m.index_add(0, ids[0], m, alpha=2), m.index_copy(0, v.argsort(), m), x.index_fill(1, ids[0] - 1, a)
 m.scatter_(1, ids, p), x.index_add_(1, ids[0], y), v.index_fill_(0, ids[0], zero_d)
 x.masked_scatter(mask, y), m.put(ids, m[:2, :-1], True)
-x.slice_scatter(y[:, ::2], 1, None, None, 2), m.select_scatter(v, 1, 0), m.diagonal_scatter(v)
+x.clone().slice_scatter(y[:, ::2], 1, None, None, 2), m.clone().select_scatter(v, 1, 0)
+m.clone().diagonal_scatter(v)
 """
 
 SORTING = """

@@ -181,7 +181,7 @@ void declare_indexing(Table& table) {
     if mask is not None:
         if len(indices) == 1 and values.dim() == 0 and not accumulate and mask.size() == self.size()[:mask.dim()]:
             spread = mask.to(11).view(mask.size() + [1] * (self.dim() - mask.dim()))
-            return torch.copy(self, torch.where(spread, values.to(self.dtype), self))
+            return ops.relight.laid_out_like(torch.where(spread, values.to(self.dtype), self), self)
     return ops.relight.index_put(self, ops.relight.without_masks(self, indices), values, accumulate))")
       .in_place();
   table
@@ -201,7 +201,8 @@ void declare_flat_indexing(Table& table) {
   table
       .composite("aten::put(Tensor self, Tensor index, Tensor source, bool accumulate=False) -> Tensor", R"(
     indices = ops.relight.as_optionals([index.flatten()])
-    return ops.relight.index_put(self.flatten(), indices, source.reshape([index.numel()]), accumulate).view_as(self))")
+    flat = ops.relight.index_put(self.flatten(), indices, source.reshape([index.numel()]), accumulate)
+    return ops.relight.laid_out_like(flat.view_as(self), self))")
       .in_place();
   table
       .composite("aten::index_fill.int_Tensor(Tensor self, int dim, Tensor index, Tensor value) -> Tensor",
@@ -233,7 +234,7 @@ void declare_masks(Table& table) {
       .composite("aten::masked_scatter(Tensor self, Tensor mask, Tensor source) -> Tensor", R"(
     both = torch.broadcast_tensors([self, mask])
     places = ops.relight.masked_places(both[1])
-    return both[0].put(places, source.flatten().narrow(0, 0, places.numel())))")
+    return both[0].contiguous().put(places, source.flatten().narrow(0, 0, places.numel())))")
       .in_place();
 }
 

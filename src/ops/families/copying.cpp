@@ -115,6 +115,10 @@ void declare_copying(Table& table) {
   table.composite(
       "aten::contiguous(Tensor(a) self, *, MemoryFormat memory_format=0) -> Tensor(a)",
       "return self if self.is_contiguous(memory_format) else self.clone(memory_format=memory_format)");
+  table.composite("relight::laid_out_like(Tensor(a) self, Tensor model) -> Tensor(a)", R"(
+    if self.is_contiguous() and model.is_contiguous():
+        return self
+    return torch.empty_like(model, dtype=self.dtype).copy_(self))");
   declare_writes(table);
   declare_to(table);
   table.composite("aten::type_as(Tensor self, Tensor other) -> Tensor",

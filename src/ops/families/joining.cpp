@@ -154,7 +154,7 @@ void declare_flips(Table& table) {
         if axes.count(axis) > 1:
             raise RuntimeError("dimension {} is named twice".format(axis))
         result = result.index_select(axis, torch.arange(self.size(axis) - 1, -1, -1))
-    return result if self.is_contiguous() else torch.copy(self, result))");
+    return ops.relight.laid_out_like(result, self))");
   table.composite("aten::flipud(Tensor self) -> Tensor", "return self.flip([0])");
   table.composite("aten::fliplr(Tensor self) -> Tensor", "return self.flip([1])");
   table.composite("aten::rot90(Tensor self, int k=1, int[] dims=[0, 1]) -> Tensor", R"(

@@ -73,7 +73,9 @@ void declare_sorts(Table& table) {
     return self.gather(dim, indices), indices)");
   table.composite(
       "aten::sort(Tensor self, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)",
-      "return torch.topk(self, torch.atleast_1d(self).size(dim), dim, descending)");
+      R"(
+    values, indices = torch.topk(self, torch.atleast_1d(self).size(dim), dim, descending)
+    return ops.relight.laid_out_like(values, self), ops.relight.laid_out_like(indices, self))");
   table.composite(
       "aten::sort.stable(Tensor self, *, bool? stable, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)",
       "return torch.sort(self, dim, descending)");
