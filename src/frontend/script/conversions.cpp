@@ -86,6 +86,8 @@ int64_t conversion_cost(const Type& type, const Var* value, const Type& wanted, 
 
 Var* Emitter::apply_conversion(Var* value, const TypePtr& wanted, bool read_only) {
   const Type& type = *value->type;
+  // TorchScript passes a bool as the Scalar 0 or 1, so `mask + True` is an int64 tensor.
+  if (type.is(TypeKind::Bool) && wanted->is(TypeKind::Number)) return convert_scalar(value, TypeKind::Int);
   if (ir::is_subtype(type, *wanted)) return value;
   if (only_needs_cast(type, *wanted, read_only) && !literal_of(value)) return cast(value, wanted);
   if (wanted->is(TypeKind::Union)) {
