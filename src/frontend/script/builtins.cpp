@@ -21,6 +21,12 @@ void expect_arguments(const Expr& call, size_t count) {
        call.parts.size() - 1);
 }
 
+bool Lowerer::is_iterator(const Expr& expr) const {
+  if (!expr.is(Expr::Kind::Call) || !expr.parts[0].is(Expr::Kind::Name)) return false;
+  const std::optional<std::string> name = global_name(expr.parts[0], true);
+  return name == "range" || name == "zip" || name == "enumerate";
+}
+
 // Calls whose arguments are not all values.
 Var* Lowerer::special_form(std::string_view name, const Expr& call, const TypePtr& hint) {
   if (name.starts_with("torch.jit.")) name.remove_prefix(name.rfind('.') + 1);
@@ -29,11 +35,9 @@ Var* Lowerer::special_form(std::string_view name, const Expr& call, const TypePt
   if (name == "is_scripting" || name == "is_tracing") return out_.constant(name == "is_scripting");
   if (name == "dict") return make_dict(call, hint);
   if (name == "list" && call.parts.size() == 1) return list_literal({.kind = Expr::Kind::List}, hint);
-  if (name == "list") {
-    expect_arguments(call, 1);
-    if (call.parts[1].is(Expr::Kind::Call)) return collect(iterable(call.parts[1]));
-  }
-  if (name == "range" || name == "zip" || name == "enumerate") {
+  if (name == "list" && call.parts.size() == 2 && is_iterator(call.parts[1]))
+    return collect(iterable(call.parts[1]));
+  if (is_iterator(call)) {
     fail("{}() can only be iterated over, in a loop, a comprehension or list()", name);
   }
   if (name == "warnings.warn" && call.parts.size() > 1)
@@ -140,9 +144,8 @@ Var* Lowerer::make_dict(const Expr& call, const TypePtr& hint) {
   for (const Expr& argument : std::span(call.parts).subspan(1)) {
     if (!argument.is(Expr::Kind::Keyword)) {
       expect_arguments(call, 1);
-      return out_.call("aten::dict", {argument.is(Expr::Kind::Call) && global_name(argument.parts[0])
-                                          ? collect(iterable(argument))
-                                          : expression(argument)});
+      return out_.call("aten::dict",
+                       {is_iterator(argument) ? collect(iterable(argument)) : expression(argument)});
     }
     literal.parts.push_back({.span = argument.span, .value = std::string(argument.name)});
     literal.parts.push_back(argument.parts[0]);

@@ -50,6 +50,8 @@ const BinaryOperator& binary_operator(std::string_view token) {
 bool is_tensor(const Var* var) { return var->type->is(TypeKind::Tensor); }
 bool is_number(const Var* var) { return ir::is_subtype(*var->type, *Type::of(TypeKind::Number)); }
 
+bool is_constant_string(const Var* var) { return ir::constant_of(var) && var->type->is(TypeKind::String); }
+
 // A complex constant is printed as a sum, such as 1.+2.j.
 std::optional<Value> complex_literal(std::string_view op, const Var* left, const Var* right) {
   const Value* real = ir::constant_of(left);
@@ -184,6 +186,9 @@ Var* Lowerer::binary(std::string_view op, Var* left, Var* right) {
     if (Var* result = call_special(left, text("__{}__", found.method), {right})) return result;
   }
   if (const std::optional<Value> literal = complex_literal(op, left, right)) return out_.constant(*literal);
+  if (op == "==" && is_constant_string(left) && is_constant_string(right)) {
+    return out_.constant(identical(*ir::constant_of(left), *ir::constant_of(right)));
+  }
   if (is_number(left) && is_tensor(right)) {
     if (!found.mirrored.empty()) return out_.call(found.mirrored, {right, left});
     if (op == "/") return out_.call("aten::mul", {out_.call("aten::reciprocal", {right}), left});

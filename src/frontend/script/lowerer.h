@@ -175,7 +175,9 @@ class Lowerer {
   Var* create(const ir::ClassType& type);
   Var* expand(const LibraryFunction& function, const Arguments& given);
 
-  // builtins.cpp; each gives null for a name that is not its own
+  // builtins.cpp
+  bool is_iterator(const Expr& expr) const;
+  // These five give null for a name that is not theirs.
   Var* special_form(std::string_view name, const Expr& call, const TypePtr& hint);
   Var* typed_form(std::string_view name, const Expr& call);
   Var* attribute_form(std::string_view name, const Expr& call);

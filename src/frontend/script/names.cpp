@@ -65,10 +65,9 @@ Value archive_constant(const ArchiveContext& archive, std::string_view digits) {
   return archive.constant(index);
 }
 
-std::string canonical(std::string name) {
-  if (name.starts_with("F.")) return name.replace(0, 1, "torch.nn.functional");
-  if (name.starts_with("torch.ops.")) return name.erase(0, name.find("ops"));
-  return name;
+std::string canonical(std::string_view name) {
+  if (name.starts_with("F.")) return std::string("torch.nn.functional").append(name.substr(1));
+  return std::string(name.substr(name.starts_with("torch.ops.") ? name.find("ops") : 0));
 }
 
 // A named result of an operator, such as `values` of x.max(0).

@@ -250,7 +250,7 @@ Stmt Parser::definition() {
     def->unparsed_body = next().span;
   } else {
     def->body = block();
-    read_type_comments(*def, {def->span.begin, def->body.empty() ? def->span.end : def->body[0].span.begin});
+    read_type_comments(*def, {def->span.begin, def->body.empty() ? last_end_ : def->body[0].span.begin});
   }
   statement.def = std::move(def);
   return statement;
