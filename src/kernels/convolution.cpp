@@ -71,11 +71,15 @@ std::vector<int64_t> offsets_of(std::span<const Dimension> grid) {
 }
 
 // Taps whose channels follow one another in memory make one run.
-std::vector<int64_t> run_offsets_of(const ConvolutionShape& source) {
-  std::array<Dimension, 3> taps;
-  for (size_t i = 0; i < taps.size(); ++i) {
-    taps[i] = {source.axes[i].kernel, source.axes[i].dilation * source.axes[i].input_stride};
+std::vector<int64_t> run_offsets_of(const ConvolutionShape& source, DirectConvolution::Order order) {
+  const auto along = [&](size_t i) {
+    return Dimension{source.axes[i].kernel, source.axes[i].dilation * source.axes[i].input_stride};
+  };
+  if (order == DirectConvolution::Order::ByChannel) {
+    return offsets_of(
+        std::array{Dimension{source.in_channels / source.groups, 1}, along(0), along(1), along(2)});
   }
+  const std::array taps = {along(0), along(1), along(2)};
   size_t outer = taps.size();
   for (int64_t run = source.in_channels / source.groups; outer > 0; --outer) {
     if (taps[outer - 1].count > 1 && taps[outer - 1].step != run) break;
@@ -175,7 +179,7 @@ void sum_row(const ConvolutionShape& shape, const T* products, int64_t row, T* s
 
 }  // namespace
 
-DirectConvolution::DirectConvolution(const ConvolutionShape& shape)
+DirectConvolution::DirectConvolution(const ConvolutionShape& shape, Order order)
     : shape_(shape), source_(shape), copies_input_(needs_copy(shape)) {
   if (copies_input_) source_ = with_padding_inside(shape);
   std::array<Dimension, 4> pixels = {{{source_.batch, source_.batch_stride}}};
@@ -187,7 +191,7 @@ DirectConvolution::DirectConvolution(const ConvolutionShape& shape)
   } else {
     pixel_offsets_ = offsets_of(pixels);
   }
-  run_offsets_ = run_offsets_of(source_);
+  run_offsets_ = run_offsets_of(source_, order);
 }
 
 template <class T>

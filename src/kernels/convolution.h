@@ -54,7 +54,10 @@ struct ConvolutionData {
 // The weights are one packed matrix of [tap, in channel] x [out channel] for each group.
 class DirectConvolution {
  public:
-  explicit DirectConvolution(const ConvolutionShape& shape);
+  // With ByChannel the weights' rows are [in channel, tap] instead, which is slower.
+  enum class Order : uint8_t { ByTap, ByChannel };
+
+  explicit DirectConvolution(const ConvolutionShape& shape, Order order = Order::ByTap);
 
   template <class T>
   void run(const ConvolutionData<T>& data) const;

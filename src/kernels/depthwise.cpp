@@ -44,27 +44,36 @@ struct Row {
 };
 
 // Bit i of `inside` says whether the i-th input column exists.
-template <int kKernel, int kStride, bool kAllInside>
-HWY_INLINE void add_input_row(VectorOf<float> (&sums)[kPixels][1], const float* input, int64_t input_stride,
-                              uint32_t inside, const float* weights, int64_t channels) {
+template <int kKernel, int kStride, int kVectors>
+HWY_INLINE void add_input_row(VectorOf<float> (&sums)[kPixels][kVectors], const float* input,
+                              int64_t input_stride, uint32_t inside, const float* weights, int64_t channels) {
   const hn::ScalableTag<float> d;
-  VectorOf<float> taps[kKernel];
-  HWY_UNROLL(8)
-  for (int tap = 0; tap < kKernel; ++tap) taps[tap] = hn::LoadU(d, weights + tap * channels);
+  VectorOf<float> taps[kKernel][kVectors];
+  HWY_UNROLL(16)
+  for (int i = 0; i < kKernel * kVectors; ++i) {
+    taps[i / kVectors][i % kVectors] =
+        hn::LoadU(d, weights + i / kVectors * channels + i % kVectors * kLanesOf<float>);
+  }
   HWY_UNROLL(24)
   for (int column = 0; column < (kPixels - 1) * kStride + kKernel; ++column, input += input_stride) {
-    if (!kAllInside && !(inside >> column & 1)) continue;
-    const auto value = hn::LoadU(d, input);
-    HWY_UNROLL(8)
-    for (int pixel = 0; pixel < kPixels; ++pixel) {
-      const int tap = column - pixel * kStride;
-      if (tap >= 0 && tap < kKernel) sums[pixel][0] = hn::MulAdd(value, taps[tap], sums[pixel][0]);
+    if (!(inside >> column & 1)) continue;
+    HWY_UNROLL(2)
+    for (int v = 0; v < kVectors; ++v) {
+      const auto value = hn::LoadU(d, input + v * kLanesOf<float>);
+      HWY_UNROLL(8)
+      for (int pixel = 0; pixel < kPixels; ++pixel) {
+        const int tap = column - pixel * kStride;
+        if (tap >= 0 && tap < kKernel) sums[pixel][v] = hn::MulAdd(value, taps[tap][v], sums[pixel][v]);
+      }
     }
   }
 }
 
-template <int kKernel, int kStride, bool kAllInside>
-HWY_NOINLINE void convolve_pixels(const Row<float>& row, int64_t x, uint32_t inside) {
+// Does whole groups of kVectors from `channel` on, and returns where it stopped. The columns in
+// kSurelyInside need no test.
+template <int kKernel, int kStride, int kVectors, uint32_t kSurelyInside>
+HWY_NOINLINE int64_t convolve_channels(const Row<float>& row, int64_t x, uint32_t inside, int64_t channel) {
+  constexpr int64_t kStep = kVectors * kLanesOf<float>;
   const ConvolutionAxis& width = row.shape.axes[2];
   const int64_t channels = row.shape.out_channels;
   const int64_t pixels = std::min<int64_t>(kPixels, width.output - x);
@@ -72,35 +81,52 @@ HWY_NOINLINE void convolve_pixels(const Row<float>& row, int64_t x, uint32_t ins
   const float* const input = row.input + width.position(x, 0) * input_stride;
   const Epilogue<float> epilogue = row.epilogue.at(x, 0);
   float* const out = row.out + x * channels;
-  for (int64_t next = 0; next < channels; next += kLanesOf<float>) {
-    // The last vector overlaps the one before it rather than being partial.
-    const int64_t channel = std::min(next, channels - kLanesOf<float>);
-    VectorOf<float> sums[kPixels][1];
-    HWY_UNROLL(8)
-    for (auto& sum : sums) sum[0] = hn::Zero(hn::ScalableTag<float>());
+  for (; channel + kStep <= channels; channel += kStep) {
+    VectorOf<float> sums[kPixels][kVectors];
+    HWY_UNROLL(16)
+    for (int i = 0; i < kPixels * kVectors; ++i)
+      sums[i / kVectors][i % kVectors] = hn::Zero(hn::ScalableTag<float>());
     for (int64_t y = 0; y < row.input_rows; ++y) {
-      add_input_row<kKernel, kStride, kAllInside>(sums, input + y * row.input_row_stride + channel,
-                                                  input_stride, inside,
-                                                  row.weights + y * kKernel * channels + channel, channels);
+      add_input_row<kKernel, kStride>(sums, input + y * row.input_row_stride + channel, input_stride,
+                                      inside | kSurelyInside, row.weights + y * kKernel * channels + channel,
+                                      channels);
     }
     finish_tile<float>(sums, epilogue.at(0, channel), pixels, out + channel, channels);
   }
-  finish_activation(epilogue.activation, out, 1, pixels * channels, 0);
+  return channel;
+}
+
+template <int kKernel, int kStride, uint32_t kSurelyInside>
+HWY_INLINE void convolve_pixels(const Row<float>& row, int64_t x, uint32_t inside) {
+  const int64_t channels = row.shape.out_channels;
+  int64_t done = 0;
+  if constexpr (2 * (kPixels + kKernel + 2) < kRegisters)
+    done = convolve_channels<kKernel, kStride, 2, kSurelyInside>(row, x, inside, 0);
+  // The last vector overlaps the one before it rather than being partial.
+  while (done < channels) {
+    done = convolve_channels<kKernel, kStride, 1, kSurelyInside>(row, x, inside,
+                                                                 std::min(done, channels - kLanesOf<float>));
+  }
 }
 
 template <int kKernel, int kStride>
 void convolve_row(const Row<float>& row) {
   constexpr int64_t kColumns = (kPixels - 1) * kStride + kKernel;
+  // The usual padding, half a kernel, leaves these columns alone.
+  constexpr uint32_t kMiddle = (1u << (kColumns - kKernel / 2)) - (1u << kKernel / 2);
   const ConvolutionAxis& width = row.shape.axes[2];
   for (int64_t x = 0; x < width.output; x += kPixels) {
     const int64_t start = width.position(x, 0);
     const int64_t begin = std::clamp<int64_t>(-start, 0, kColumns);
     const int64_t end = std::clamp<int64_t>(width.input - start, begin, kColumns);
-    if (end - begin == kColumns) {
-      convolve_pixels<kKernel, kStride, true>(row, x, 0);
+    const uint32_t inside = (1u << end) - (1u << begin);
+    if ((inside & kMiddle) == kMiddle) {
+      convolve_pixels<kKernel, kStride, kMiddle>(row, x, inside);
     } else {
-      convolve_pixels<kKernel, kStride, false>(row, x, (1u << end) - (1u << begin));
+      convolve_pixels<kKernel, kStride, 0>(row, x, inside);
     }
+    const int64_t length = std::min<int64_t>(kPixels, width.output - x) * row.shape.out_channels;
+    finish_activation(row.epilogue.activation, row.out + x * row.shape.out_channels, 1, length, 0);
   }
 }
 

@@ -23,6 +23,8 @@ using VectorOf = hn::Vec<hn::ScalableTag<T>>;
 template <class T>
 inline constexpr int64_t kLanesOf = hn::MaxLanes(hn::ScalableTag<T>());
 
+inline constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
+
 // Into the second-level cache. The address need not be valid.
 HWY_INLINE void fetch_ahead([[maybe_unused]] const void* address) {
 #ifdef __GNUC__
@@ -64,6 +66,22 @@ HWY_INLINE VectorOf<T> finish_vector(VectorOf<T> sum, const Epilogue<T>& epilogu
   return clamp_between(sum, hn::Set(d, epilogue.activation.a), hn::Set(d, epilogue.activation.b));
 }
 
+template <bool kClamps, class T, int kRows, int kVectors>
+HWY_INLINE void store_rows(VectorOf<T> (&sums)[kRows][kVectors], const LaneOp& clamp, int64_t rows, T* out,
+                           int64_t out_stride) {
+  const hn::ScalableTag<T> d;
+  const auto low = hn::Set(d, clamp.a);
+  const auto high = hn::Set(d, clamp.b);
+  HWY_UNROLL(8)
+  for (int r = 0; r < kRows; ++r, out += out_stride) {
+    if (r >= rows) break;
+    HWY_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v) {
+      hn::StoreU(kClamps ? clamp_between(sums[r][v], low, high) : sums[r][v], d, out + v * kLanesOf<T>);
+    }
+  }
+}
+
 // The same for a tile of whole vectors, with each test made once. Stores the first `rows` rows.
 template <class T, int kRows, int kVectors>
 HWY_INLINE void finish_tile(VectorOf<T> (&sums)[kRows][kVectors], const Epilogue<T>& epilogue, int64_t rows,
@@ -78,22 +96,17 @@ HWY_INLINE void finish_tile(VectorOf<T> (&sums)[kRows][kVectors], const Epilogue
       for (int r = 0; r < kRows; ++r) sums[r][v] = hn::MulAdd(sums[r][v], scale, bias);
     }
   }
-  const bool clamps = clamps_in_registers(epilogue.activation);
-  const auto low = hn::Set(d, epilogue.activation.a);
-  const auto high = hn::Set(d, epilogue.activation.b);
-  const T* residual = epilogue.residual;
-  const int64_t residual_stride = epilogue.residual_stride;
-  HWY_UNROLL(8)
-  for (int r = 0; r < kRows; ++r) {
-    if (r >= rows) break;
-    HWY_UNROLL(4)
-    for (int v = 0; v < kVectors; ++v) {
-      auto sum = sums[r][v];
-      if (residual) sum = hn::Add(sum, hn::LoadU(d, residual + r * residual_stride + v * kLanesOf<T>));
-      if (clamps) sum = clamp_between(sum, low, high);
-      hn::StoreU(sum, d, out + r * out_stride + v * kLanesOf<T>);
+  if (const T* residual = epilogue.residual) {
+    HWY_UNROLL(8)
+    for (int r = 0; r < kRows; ++r, residual += epilogue.residual_stride) {
+      if (r >= rows) break;
+      HWY_UNROLL(4)
+      for (int v = 0; v < kVectors; ++v)
+        sums[r][v] = hn::Add(sums[r][v], hn::LoadU(d, residual + v * kLanesOf<T>));
     }
   }
+  if (!clamps_in_registers(epilogue.activation)) return store_rows<false>(sums, {}, rows, out, out_stride);
+  store_rows<true>(sums, epilogue.activation, rows, out, out_stride);
 }
 
 // Applies an activation that was too long for the registers, while the output is still in the cache.

@@ -66,9 +66,16 @@ std::span<const T> panel_block(const PanelKernel<T>& kernel, const Product<T>& p
   return {product.packed + column * product.depth + k * width, static_cast<size_t>(depth * width)};
 }
 
+// What to fetch during a pass over one block of one panel.
+struct Lookahead {
+  // The weights of the next pass, and `after` during the last.
+  bool follows_weights = false;
+  // Otherwise this is spread over all the passes.
+  Upcoming after;
+};
+
 template <class T>
-void multiply_blocks(const PanelKernel<T>& kernel, const Product<T>& product, bool fetch,
-                     std::span<const T> after) {
+void multiply_blocks(const PanelKernel<T>& kernel, const Product<T>& product, const Lookahead& lookahead) {
   const DepthBlocks blocks(product.depth, product.run_offsets);
   Product<T> block = product;
   int64_t k = 0;
@@ -82,13 +89,17 @@ void multiply_blocks(const PanelKernel<T>& kernel, const Product<T>& product, bo
       block.packed = panel_block(kernel, product, k, block.depth, column).data();
       block.out = product.out + column;
       block.epilogue = is_last ? product.epilogue.at(0, column) : Epilogue<T>();
-      std::span<const T> upcoming = after;
-      if (column + kernel.width < product.columns) {
-        upcoming = panel_block(kernel, product, k, block.depth, column + kernel.width);
+      Upcoming upcoming = lookahead.after;
+      if (!lookahead.follows_weights) {
+        if (upcoming.bytes > 0)
+          upcoming =
+              upcoming.part(column / kernel.width, upcoming.bytes / divide_up(product.columns, kernel.width));
+      } else if (column + kernel.width < product.columns) {
+        upcoming = Upcoming::halves_of(panel_block(kernel, product, k, block.depth, column + kernel.width));
       } else if (!is_last) {
-        upcoming = panel_block(kernel, product, next_k, blocks.size_at(next_k), 0);
+        upcoming = Upcoming::halves_of(panel_block(kernel, product, next_k, blocks.size_at(next_k), 0));
       }
-      kernel.multiply(block, fetch ? upcoming : std::span<const T>());
+      kernel.multiply(block, upcoming);
     }
     k = next_k;
   } while (k < product.depth);
@@ -100,6 +111,7 @@ struct Tasks {
   int64_t columns;  // of each task
   int64_t row_blocks;
   int64_t column_blocks;
+  bool has_cached_weights;
 };
 
 template <class T>
@@ -117,7 +129,7 @@ Tasks plan_tasks(const PanelKernel<T>& kernel, const Product<T>& product, int64_
   if (products < workers && (is_uneven || product.rows >= product.columns)) {
     row_blocks = std::min(tiles, round_up(row_blocks, divide_up(workers, products)));
   }
-  return {columns, row_blocks, column_blocks};
+  return {columns, row_blocks, column_blocks, whole_rows};
 }
 
 template <class T>
@@ -146,6 +158,20 @@ Product<T> member_of(const Product<T>& first, const Batch& batch, int64_t index)
   return member;
 }
 
+// Of the rows that the next task reads and writes, the larger kind.
+template <class T>
+Upcoming rows_after(const Product<T>& part) {
+  const auto following = [&](const T* first, int64_t stride) {
+    return Upcoming::halves_of(std::span(first + part.rows * stride, part.rows * stride));
+  };
+  const Epilogue<T>& epilogue = part.epilogue;
+  if (part.depth > part.columns && part.left_stride == part.depth) return following(part.left, part.depth);
+  if (part.out_stride != part.columns) return {};
+  const Upcoming out = following(part.out, part.columns);
+  if (!epilogue.residual || epilogue.residual_stride != part.columns) return out;
+  return {out.first, following(epilogue.residual, part.columns).first, 2 * out.bytes};
+}
+
 template <class T>
 void run_task(const PanelKernel<T>& kernel, const Product<T>& product, const Tasks& tasks, int64_t task) {
   const int64_t row_block = task / tasks.column_blocks;
@@ -153,12 +179,15 @@ void run_task(const PanelKernel<T>& kernel, const Product<T>& product, const Tas
   const int64_t rows = product.rows * (row_block + 1) / tasks.row_blocks - row;
   const int64_t column = task % tasks.column_blocks * tasks.columns;
   const int64_t columns = std::min(tasks.columns, product.columns - column);
-  const int64_t next_column = column + columns < product.columns ? column + columns : 0;
-  const std::span<const T> after =
-      panel_block(kernel, product, 0, std::min(product.depth, kBlockDepth), next_column);
+  const Product<T> part = part_of(product, row, rows, column, columns);
+  if (tasks.has_cached_weights && row_block > 0) {
+    return multiply_blocks(kernel, part, {false, row + rows < product.rows ? rows_after(part) : Upcoming()});
+  }
   // A single tile is bound by memory, and the processor follows one stream well by itself.
-  const bool fetch = rows > kernel.tile_rows;
-  multiply_blocks(kernel, part_of(product, row, rows, column, columns), fetch, after);
+  if (rows <= kernel.tile_rows) return multiply_blocks(kernel, part, {});
+  const int64_t next_column = column + columns < product.columns ? column + columns : 0;
+  const auto after = panel_block(kernel, product, 0, std::min(product.depth, kBlockDepth), next_column);
+  multiply_blocks(kernel, part, {true, Upcoming::halves_of(after)});
 }
 
 }  // namespace
@@ -167,7 +196,7 @@ template <class T>
 void multiply_on_this_thread(const Product<T>& product, std::span<const T> upcoming) {
   if (product.rows <= 0) return;
   const PanelKernel<T>& kernel = panel_kernel<T>();
-  multiply_blocks(kernel, product, product.rows > kernel.tile_rows, upcoming);
+  multiply_blocks(kernel, product, {product.rows > kernel.tile_rows, Upcoming::halves_of(upcoming)});
 }
 
 template <class T>

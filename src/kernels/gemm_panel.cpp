@@ -17,14 +17,13 @@ namespace {
 // A tile keeps rows x vectors sums in registers, beside one row of the panel and one broadcast element of
 // the left operand: 6 x 4 + 5 of 32 registers, or 6 x 2 + 3 of 16. Six rows at any stride also fit the ways
 // of the first-level cache, which is why the left operand needs no packing.
-constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
 constexpr int kTileRows = 6;
 constexpr int kTileVectors = (kRegisters - 2) / (kTileRows + 1);
 // Two multiply-adds start in each cycle and take four.
 constexpr int kSumsInFlight = 8;
-// One turn of the inner loop takes this many rows of the panel, and fetches one cache line ahead.
-constexpr int kUnroll = HWY_TARGET == HWY_AVX3 ? 2 : 4;
-constexpr int kFetchesPerTurn = HWY_TARGET == HWY_AVX3 ? 2 : 1;
+// One turn of the inner loop takes this many rows of the panel, and fetches two cache lines ahead. With
+// more rows, GCC spills sums.
+constexpr int kUnroll = 2;
 constexpr int64_t kCacheLine = system::kAlignment;
 
 // What the tiles of one panel have in common.
@@ -33,8 +32,9 @@ struct Pass {
   const Product<T>& product;
   std::span<const int64_t> runs;
   int64_t run_length;
-  const char* ahead;
+  const std::byte* ahead;
   int64_t ahead_step;
+  int64_t second_ahead;  // the distance to the other stretch
 };
 
 template <class T, int kRows, int kVectors>
@@ -59,7 +59,8 @@ HWY_INLINE void add_product(VectorOf<T> (&sums)[kSets][kRows][kVectors], Pass<T>
                             const T* const (&left)[kRows]) {
   constexpr int64_t kWidth = kVectors * kLanesOf<T>;
   const T* right = pass.product.packed;
-  const char* ahead = pass.ahead;
+  const std::byte* ahead = pass.ahead;
+  const int64_t second_ahead = pass.second_ahead;
   const int64_t ahead_step = pass.ahead_step;
   for (int64_t k : pass.runs) {
     const int64_t end = k + pass.run_length;
@@ -67,10 +68,9 @@ HWY_INLINE void add_product(VectorOf<T> (&sums)[kSets][kRows][kVectors], Pass<T>
       HWY_UNROLL(4)
       for (int u = 0; u < kUnroll; ++u) {
         add_outer_product<T>(sums[u % kSets], left, k + u, right + u * kWidth);
-        if (u >= kFetchesPerTurn) continue;
-        fetch_ahead(ahead);
-        ahead += ahead_step;
+        fetch_ahead(ahead + u * second_ahead);
       }
+      ahead += ahead_step;
     }
     HWY_UNROLL(1)
     for (; k < end; ++k, right += kWidth) add_outer_product<T>(sums[0], left, k, right);
@@ -160,18 +160,19 @@ HWY_INLINE void fetch_rows(const T* first, int64_t rows, int64_t columns, int64_
 }
 
 template <class T>
-void multiply_panel(const Product<T>& product, std::span<const T> upcoming) {
+void multiply_panel(const Product<T>& product, const Upcoming& upcoming) {
   static constexpr int64_t kOneRun[] = {0};
-  Pass<T> pass{product, kOneRun, product.depth, reinterpret_cast<const char*>(product.packed), 0};
+  Pass<T> pass{product, kOneRun, product.depth, reinterpret_cast<const std::byte*>(product.packed), 0, 0};
   if (!product.run_offsets.empty()) {
     pass.runs = product.run_offsets;
     pass.run_length /= std::ssize(pass.runs);
   }
   const int64_t tiles = divide_up(product.rows, kTileRows);
-  const int64_t fetches = tiles * std::ssize(pass.runs) * (pass.run_length / kUnroll) * kFetchesPerTurn;
-  if (!upcoming.empty() && fetches > 0) {
-    pass.ahead = reinterpret_cast<const char*>(upcoming.data());
-    pass.ahead_step = std::min(kCacheLine, divide_up(upcoming.size_bytes(), fetches));
+  const int64_t turns = tiles * std::ssize(pass.runs) * (pass.run_length / kUnroll);
+  if (upcoming.bytes > 0 && turns > 0) {
+    pass.ahead = upcoming.first;
+    pass.second_ahead = upcoming.second - upcoming.first;
+    pass.ahead_step = std::min(kCacheLine, divide_up(upcoming.bytes, turns));
   }
   const int64_t vectors = divide_up(product.columns, kLanesOf<T>);
   const Epilogue<T>& epilogue = product.epilogue;

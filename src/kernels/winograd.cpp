@@ -13,9 +13,6 @@
 namespace rl::kernels {
 namespace {
 
-constexpr int64_t kTaps = 9;
-constexpr int64_t kTaskChannels = 64;
-constexpr int64_t kBlockChannels = 64;
 constexpr int64_t kMostTiles = 56;
 // One cache line between points, which would otherwise all fall in the same cache set.
 constexpr int64_t kSkew = system::kAlignment / sizeof(float);
@@ -30,31 +27,27 @@ struct Blocking {
   Blocking(const ConvolutionShape& shape, int64_t workers)
       : tiles(tile_count(shape)),
         tile_blocks(divide_up(tiles, kMostTiles)),
-        column_blocks(divide_up(shape.out_channels, kTaskChannels)) {
+        column_blocks(divide_up(shape.out_channels, kBlockChannels)) {
     if (tile_blocks * column_blocks % workers != 0) {
       tile_blocks = std::min(tiles, round_up(tile_blocks, workers / std::gcd(workers, column_blocks)));
     }
-    const int64_t block_tiles = divide_up(tiles, tile_blocks);
-    input_point = block_tiles * kBlockChannels + kSkew;
+    block_size = divide_up(tiles, tile_blocks) * kTileStride;
     filter_point = kBlockChannels * panel_width<float>() + kSkew;
-    sum_point = block_tiles * kTaskChannels + kSkew;
     inputs = round_up(shape.in_channels, kSkew);
-    filters = inputs + divide_up(shape.in_channels, kBlockChannels) * kPoints * input_point;
-    sums = filters + kPointSide * filter_point;
-    size = sums + kPoints * sum_point;
+    sums = inputs + divide_up(shape.in_channels, kBlockChannels) * block_size;
+    filters = sums + block_size;
+    size = filters + kPointSide * filter_point;
   }
 
   int64_t tiles;
   int64_t tile_blocks;
   int64_t column_blocks;
-  // Distances between points.
-  int64_t input_point;
-  int64_t filter_point;
-  int64_t sum_point;
+  int64_t block_size;    // of a block's transformed tiles, for one block of channels
+  int64_t filter_point;  // the distance between the points of transformed filters
   // After a row of zeros that stands for padding, these start here:
-  int64_t inputs;   // [block of channels, point, tile, channel]
-  int64_t filters;  // [point of one row, in channel, out channel of one panel]
-  int64_t sums;     // [point, tile, out channel]
+  int64_t inputs;
+  int64_t sums;
+  int64_t filters;
   int64_t size;
 };
 
@@ -88,7 +81,7 @@ class TileBlock {
       const Patch patch = patch_of(TilePlace(shape_, first_ + tile));
       for (int64_t channel = 0; channel < shape_.in_channels; channel += kBlockChannels) {
         transforms_.input(patch, channel, std::min(channel + kBlockChannels, shape_.in_channels),
-                          inputs_of(channel) + tile * kBlockChannels, blocking_.input_point);
+                          inputs_of(channel) + tile * kTileStride);
       }
     }
   }
@@ -98,10 +91,15 @@ class TileBlock {
       for (int64_t column = begin; column < end; column += kernel_.width) {
         const bool has_more_columns = column + kernel_.width < end;
         const bool has_more_channels = channel + kBlockChannels < shape_.in_channels;
-        const Weights next = has_more_columns    ? weights_at(channel, column + kernel_.width)
-                             : has_more_channels ? weights_at(channel + kBlockChannels, begin)
-                                                 : weights_at(0, end < shape_.out_channels ? end : 0);
-        multiply_panel(channel, weights_at(channel, column), next, column - begin);
+        const Filters next = has_more_columns    ? filters_at(channel, column + kernel_.width)
+                             : has_more_channels ? filters_at(channel + kBlockChannels, begin)
+                                                 : filters_at(0, end < shape_.out_channels ? end : 0);
+        const Upcoming upcoming =
+            Upcoming::halves_of(std::span(next.data, next.depth * kFilterTaps * next.width));
+        for (int row = 0; row < kPointSide; ++row) {
+          multiply_row(row, channel, filters_at(channel, column), column - begin,
+                       upcoming.part(row, upcoming.bytes / kPointSide));
+        }
       }
     }
   }
@@ -113,7 +111,7 @@ class TileBlock {
     for (int64_t tile = 0; tile < count_; ++tile) {
       const TilePlace place(shape_, first_ + tile);
       const int64_t pixel = (place.image * height + place.y) * width + place.x;
-      is_finite &= transforms_.output(memory_ + blocking_.sums + tile * kTaskChannels, blocking_.sum_point,
+      is_finite &= transforms_.output(memory_ + blocking_.sums + tile * kTileStride,
                                       {.out = data_.out + pixel * shape_.out_channels + begin,
                                        .epilogue = data_.epilogue.at(pixel, begin),
                                        .height = std::min<int64_t>(kTileSide, height - place.y),
@@ -126,22 +124,14 @@ class TileBlock {
   }
 
  private:
-  // A block of in channels of one panel: [depth, width] for each tap.
-  struct Weights {
-    const float* data;
-    int64_t depth;
-    int64_t width;
-    int64_t tap_stride;
-  };
-
-  Weights weights_at(int64_t channel, int64_t column) const {
+  Filters filters_at(int64_t channel, int64_t column) const {
     const int64_t width = std::min(kernel_.width, shape_.out_channels - column);
-    return {data_.weights + column * kTaps * shape_.in_channels + channel * width,
-            std::min(kBlockChannels, shape_.in_channels - channel), width, shape_.in_channels * width};
+    return {data_.weights + (column * shape_.in_channels + channel * width) * kFilterTaps,
+            std::min(kBlockChannels, shape_.in_channels - channel), width};
   }
 
   float* inputs_of(int64_t channel) const {
-    return memory_ + blocking_.inputs + channel / kBlockChannels * kPoints * blocking_.input_point;
+    return memory_ + blocking_.inputs + channel / kBlockChannels * blocking_.block_size;
   }
 
   Patch patch_of(const TilePlace& place) const {
@@ -157,30 +147,24 @@ class TileBlock {
     return patch;
   }
 
-  // Each of the 36 products fetches a quarter of one tap of the next weights.
-  void multiply_panel(int64_t channel, const Weights& weights, const Weights& next, int64_t column) const {
-    constexpr int kPointsForTap = kPoints / kTaps;
-    const int64_t quarter = next.depth * next.width / kPointsForTap;
-    float* const filters = memory_ + blocking_.filters;
-    Product<float> product = {.rows = count_,
-                              .columns = weights.width,
-                              .depth = weights.depth,
-                              .left = inputs_of(channel),
-                              .left_stride = kBlockChannels,
-                              .out = memory_ + blocking_.sums + column,
-                              .out_stride = kTaskChannels,
-                              .accumulate = channel > 0};
-    for (int point = 0; point < kPoints; ++point) {
-      if (point % kPointSide == 0) {
-        transforms_.filter_row(point / kPointSide, weights.data, weights.tap_stride,
-                               weights.depth * weights.width, filters, blocking_.filter_point);
-      }
-      product.packed = filters + point % kPointSide * blocking_.filter_point;
-      const float* upcoming =
-          next.data + point / kPointsForTap * next.tap_stride + point % kPointsForTap * quarter;
-      kernel_.multiply(product, {upcoming, static_cast<size_t>(quarter)});
-      product.left += blocking_.input_point;
-      product.out += blocking_.sum_point;
+  void multiply_row(int row, int64_t channel, const Filters& filters, int64_t column,
+                    const Upcoming& upcoming) const {
+    const int64_t few = transforms_.filters_times_tiles && count_ >= kFewTiles ? kFewTiles : 0;
+    const FilterPoints points = {row, count_ > few ? memory_ + blocking_.filters : nullptr,
+                                 blocking_.filter_point};
+    const float* const inputs = inputs_of(channel);
+    float* const sums = memory_ + blocking_.sums + column;
+    if (few) {
+      transforms_.filters_times_tiles(
+          filters, points, {inputs, sums, channel > 0, points.data ? upcoming.part(0, 0) : upcoming});
+    } else {
+      transforms_.filters(filters, points);
+    }
+    for (int x = 0; x < kPointSide && points.data; ++x) {
+      const int64_t offset = few * kTileStride + (row * kPointSide + x) * kBlockChannels;
+      kernel_.multiply({count_ - few, filters.width, filters.depth, inputs + offset, kTileStride,
+                        points.data + x * points.stride, sums + offset, kTileStride, channel > 0},
+                       upcoming.part(x, upcoming.bytes / kPointSide));
     }
   }
 
@@ -218,10 +202,10 @@ bool winograd_pays(const ConvolutionShape& shape) {
   const double cost =
       tiles * (kInputCost * inputs + kPoints * inputs * outputs + kOutputCost * outputs) +
       kFilterCost * inputs * outputs * static_cast<double>(divide_up(tile_count(shape), kMostTiles));
-  return cost < 0.9 * kTaps * inputs * outputs * static_cast<double>(shape.output_pixels());
+  return cost < 0.9 * kFilterTaps * inputs * outputs * static_cast<double>(shape.output_pixels());
 }
 
-bool winograd_convolution(const ConvolutionShape& shape, const ConvolutionData<float>& data) {
+void winograd_convolution(const ConvolutionShape& shape, const ConvolutionData<float>& data) {
   const int workers = worker_count();
   const Blocking blocking(shape, workers);
   auto* const memory = reinterpret_cast<float*>(scratch(workers * blocking.size * sizeof(float)));
@@ -233,12 +217,12 @@ bool winograd_convolution(const ConvolutionShape& shape, const ConvolutionData<f
     const int64_t index = task / blocking.column_blocks;
     const TileBlock block(shape, data, blocking, index, memory + worker * blocking.size);
     if (std::exchange(transformed[worker], index) != index) block.transform_inputs();
-    const int64_t begin = task % blocking.column_blocks * kTaskChannels;
-    const int64_t end = std::min(begin + kTaskChannels, shape.out_channels);
+    const int64_t begin = task % blocking.column_blocks * kBlockChannels;
+    const int64_t end = std::min(begin + kBlockChannels, shape.out_channels);
     block.multiply(begin, end);
     if (!block.transform_outputs(begin, end)) is_finite = false;
   });
-  return is_finite;
+  if (!is_finite) DirectConvolution(shape, DirectConvolution::Order::ByChannel).run(data);
 }
 
 }  // namespace rl::kernels

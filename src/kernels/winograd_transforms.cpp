@@ -70,7 +70,7 @@ HWY_INLINE void transform_points(const V (&points)[kPointSide], V (&y)[kTileSide
   y[3] = plus(plus(points[5], kA * kAA / kAtA, odd_a), kB * kBB / kAtB, odd_b);
 }
 
-void transform_input(const Patch& patch, int64_t begin, int64_t end, float* points, int64_t point_stride) {
+void transform_input(const Patch& patch, int64_t begin, int64_t end, float* points) {
   for (int64_t channel = begin; channel < end; channel += kLanes, points += kLanes) {
     V half[kPointSide][kPointSide];
     V line[kPointSide];
@@ -88,45 +88,104 @@ void transform_input(const Patch& patch, int64_t begin, int64_t end, float* poin
       transform_pixels(line, transformed);
       HWY_UNROLL(6)
       for (int y = 0; y < kPointSide; ++y)
-        hn::Store(transformed[y], d, points + (y * kPointSide + x) * point_stride);
+        hn::Store(transformed[y], d, points + (y * kPointSide + x) * kBlockChannels);
     }
   }
+}
+
+// The three columns of a filter, each evaluated at a point.
+template <int kRow>
+HWY_INLINE std::array<V, 3> filter_columns(const float* taps, int64_t width) {
+  std::array<V, 3> columns;
+  HWY_UNROLL(3)
+  for (int x = 0; x < 3; ++x) {
+    columns[x] = filter_at(kRow, hn::Load(d, taps + x * width), hn::Load(d, taps + (3 + x) * width),
+                           hn::Load(d, taps + (6 + x) * width));
+  }
+  return columns;
 }
 
 template <int kRow>
-void transform_filter_row(const float* taps, int64_t tap_stride, int64_t count, float* points,
-                          int64_t point_stride) {
-  for (const float* end = taps + count; taps < end; taps += kLanes, points += kLanes) {
-    V half[3];
-    HWY_UNROLL(3)
-    for (int x = 0; x < 3; ++x) {
-      half[x] =
-          filter_at(kRow, hn::LoadU(d, taps + x * tap_stride), hn::LoadU(d, taps + (3 + x) * tap_stride),
-                    hn::LoadU(d, taps + (6 + x) * tap_stride));
+void transform_filter_row(const Filters& filters, float* points, int64_t point_stride) {
+  const auto [first, depth, width] = filters;
+  for (const float* taps = first; taps < first + depth * kFilterTaps * width; taps += kFilterTaps * width) {
+    for (int64_t column = 0; column < width; column += kLanes, points += kLanes) {
+      const std::array<V, 3> half = filter_columns<kRow>(taps + column, width);
+      HWY_UNROLL(6)
+      for (int x = 0; x < kPointSide; ++x) {
+        hn::Store(filter_at(x, half[0], half[1], half[2]), d, points + x * point_stride);
+      }
     }
-    HWY_UNROLL(6)
-    for (int x = 0; x < kPointSide; ++x)
-      hn::Store(filter_at(x, half[0], half[1], half[2]), d, points + x * point_stride);
   }
 }
 
-void transform_filter(int row, const float* taps, int64_t tap_stride, int64_t count, float* points,
-                      int64_t point_stride) {
+void transform_filters(const Filters& filters, const FilterPoints& points) {
   static constexpr std::array kRows = {transform_filter_row<0>, transform_filter_row<1>,
                                        transform_filter_row<2>, transform_filter_row<3>,
                                        transform_filter_row<4>, transform_filter_row<5>};
-  kRows[row](taps, tap_stride, count, points, point_stride);
+  kRows[points.row](filters, points.data, points.stride);
+}
+
+// One row of points, for one vector of out channels. Its sums take 24 registers.
+template <int kRow, bool kStores>
+HWY_NOINLINE void multiply_row(const Filters& filters, const FilterPoints& points, const FewTiles& tiles,
+                               int64_t column) {
+  const auto [first, depth, width] = filters;
+  float* const out = tiles.sums + kRow * kPointSide * kBlockChannels + column;
+  V sums[kPointSide * kFewTiles];
+  HWY_UNROLL(24)
+  for (int i = 0; i < kPointSide * kFewTiles; ++i) {
+    const float* sum = out + i / kFewTiles * kBlockChannels + i % kFewTiles * kTileStride;
+    sums[i] = tiles.accumulate ? hn::Load(d, sum) : hn::Zero(d);
+  }
+  const int64_t step = divide_up(tiles.upcoming.bytes * kLanes, depth * width);
+  Upcoming ahead = tiles.upcoming.part(column / kLanes, step * depth);
+  const float* inputs = tiles.inputs + kRow * kPointSide * kBlockChannels;
+  const float* taps = first + column;
+  const int64_t stride = points.stride;
+  float* stored = points.data;
+  for (const float* end = inputs + depth; inputs < end; ++inputs, taps += kFilterTaps * width) {
+    const std::array<V, 3> half = filter_columns<kRow>(taps, width);
+    HWY_UNROLL(6)
+    for (int x = 0; x < kPointSide; ++x) {
+      const V filter = filter_at(x, half[0], half[1], half[2]);
+      if constexpr (kStores) hn::Store(filter, d, stored + x * stride + column);
+      HWY_UNROLL(4)
+      for (int tile = 0; tile < kFewTiles; ++tile) {
+        V& sum = sums[x * kFewTiles + tile];
+        sum = hn::MulAdd(hn::Set(d, inputs[x * kBlockChannels + tile * kTileStride]), filter, sum);
+      }
+    }
+    if constexpr (kStores) stored += width;
+    fetch_ahead(ahead.first += step);
+    fetch_ahead(ahead.second += step);
+  }
+  HWY_UNROLL(24)
+  for (int i = 0; i < kPointSide * kFewTiles; ++i) {
+    hn::Store(sums[i], d, out + i / kFewTiles * kBlockChannels + i % kFewTiles * kTileStride);
+  }
+}
+
+template <bool kStores>
+constexpr std::array kMultiplyRow = {multiply_row<0, kStores>, multiply_row<1, kStores>,
+                                     multiply_row<2, kStores>, multiply_row<3, kStores>,
+                                     multiply_row<4, kStores>, multiply_row<5, kStores>};
+
+[[maybe_unused]] void multiply_filters(const Filters& filters, const FilterPoints& points,
+                                       const FewTiles& tiles) {
+  const auto multiply = (points.data ? kMultiplyRow<true> : kMultiplyRow<false>)[points.row];
+  for (int64_t column = 0; column < filters.width; column += kLanes) multiply(filters, points, tiles, column);
 }
 
 // Returns zeros, or NaN in the lanes where a sum was not finite.
-HWY_INLINE V transform_output_vector(const float* points, int64_t point_stride, const OutputTile& tile,
-                                     int64_t channel) {
+HWY_INLINE V transform_output_vector(const float* points, const OutputTile& tile, int64_t channel) {
   V half[kPointSide][kTileSide];
   V line[kPointSide];
   HWY_UNROLL(6)
   for (int x = 0; x < kPointSide; ++x) {
     HWY_UNROLL(6)
-    for (int y = 0; y < kPointSide; ++y) line[y] = hn::Load(d, points + (y * kPointSide + x) * point_stride);
+    for (int y = 0; y < kPointSide; ++y)
+      line[y] = hn::Load(d, points + (y * kPointSide + x) * kBlockChannels);
     transform_points(line, half[x]);
   }
   V total = hn::Zero(d);
@@ -146,11 +205,11 @@ HWY_INLINE V transform_output_vector(const float* points, int64_t point_stride, 
   return hn::Sub(total, total);
 }
 
-bool transform_output(const float* points, int64_t point_stride, const OutputTile& given) {
+bool transform_output(const float* points, const OutputTile& given) {
   const OutputTile tile = given;  // a copy, which the stores cannot be thought to change
   V faults = hn::Zero(d);
   for (int64_t channel = 0; channel < tile.channels; channel += kLanes) {
-    faults = hn::Add(faults, transform_output_vector(points + channel, point_stride, tile, channel));
+    faults = hn::Add(faults, transform_output_vector(points + channel, tile, channel));
   }
   for (int64_t y = 0; y < tile.height; ++y) {
     finish_activation(tile.epilogue.activation, tile.out + y * tile.image_width * tile.pixel_stride,
@@ -160,7 +219,8 @@ bool transform_output(const float* points, int64_t point_stride, const OutputTil
 }
 
 const WinogradTransforms* find_transforms() {
-  static constexpr WinogradTransforms kTransforms = {transform_input, transform_filter, transform_output};
+  static constexpr WinogradTransforms kTransforms = {
+      transform_input, transform_filters, kRegisters >= 32 ? multiply_filters : nullptr, transform_output};
   return &kTransforms;
 }
 

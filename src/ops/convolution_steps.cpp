@@ -42,14 +42,11 @@ void through_channels_last(const Tensor& result, Steps& steps, const Bind& bind)
   steps.copy(out, result);
 }
 
-// [group, channel and tap, out channel]
-PackedMatrices packed_filters(const Tensor& given, const ConvolutionShape& shape, Steps& steps) {
-  const bool is_by_tap = TensorSpec(given).is_channels_last();
-  const Tensor weight = is_by_tap ? given : steps.contiguous(given);
+// [group, a filter's elements as they lie in memory, out channel]
+Tensor filter_matrices(const Tensor& weight, const ConvolutionShape& shape) {
   const int64_t depth = weight.numel() / weight.size(0);
   const int64_t columns = shape.out_channels / shape.groups;
-  return {weight.view({shape.groups, depth, columns}, {depth * columns, 1, depth}, weight.offset()), steps,
-          is_by_tap ? 1 : shape.taps()};
+  return weight.view({shape.groups, depth, columns}, {depth * columns, 1, depth}, weight.offset());
 }
 
 template <class T>
@@ -71,15 +68,16 @@ void bind_depthwise(const ConvolutionOperands& operands, const Tensor& weight, c
 template <class T>
 void bind_dense(const ConvolutionOperands& operands, const Tensor& weight, const ConvolutionShape& shape,
                 Steps& steps) {
-  const PackedMatrices filters = packed_filters(weight, shape, steps);
-  if constexpr (std::is_same_v<T, float>) {
-    if (kernels::winograd_pays(shape)) {
-      return steps.add([operands, filters, shape, direct = kernels::DirectConvolution(shape)] {
-        const auto data = data_of(operands, filters.data<float>());
-        if (!kernels::winograd_convolution(shape, data)) direct.run(data);
-      });
-    }
+  if (std::is_same_v<T, float> && kernels::winograd_pays(shape)) {
+    const PackedMatrices filters(filter_matrices(steps.contiguous(weight), shape), steps);
+    return steps.add([operands, filters, shape] {
+      kernels::winograd_convolution(shape, data_of(operands, filters.data<float>()));
+    });
   }
+  const PackedMatrices filters =
+      TensorSpec(weight).is_channels_last()
+          ? PackedMatrices(filter_matrices(weight, shape), steps)
+          : PackedMatrices(filter_matrices(steps.contiguous(weight), shape), steps, shape.taps());
   steps.add([operands, filters, convolution = kernels::DirectConvolution(shape)] {
     convolution.run(data_of(operands, filters.data<T>()));
   });

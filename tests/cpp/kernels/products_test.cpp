@@ -208,9 +208,10 @@ struct ConvolutionCase {
     return sums;
   }
 
-  std::vector<T> packed_weights() const {
+  std::vector<T> packed_weights(bool by_tap) const {
     const int64_t depth = channels * shape.taps();
-    return packed({depth, shape.out_channels / shape.groups, 1, depth, shape.taps()}, weights, shape.groups);
+    return packed({depth, shape.out_channels / shape.groups, 1, depth, by_tap ? shape.taps() : 1}, weights,
+                  shape.groups);
   }
 
   std::vector<T> weights_by_tap() const {
@@ -242,7 +243,7 @@ template <class T>
 void check_direct(const ConvolutionShape& shape, unsigned parts) {
   const ConvolutionCase<T> test(shape, parts);
   test.check([&](ConvolutionData<T> data) {
-    const auto weights = test.packed_weights();
+    const auto weights = test.packed_weights(true);
     data.weights = weights.data();
     DirectConvolution(shape).run(data);
   });
@@ -278,38 +279,39 @@ TEST(Convolution, DirectMatchesAPlainLoop) {
   }
 }
 
+void check_winograd(const ConvolutionCase<float>& test) {
+  test.check([&](ConvolutionData<float> data) {
+    const auto weights = test.packed_weights(false);
+    const Memory aligned(weights.size() * sizeof(float));
+    std::ranges::copy(weights, aligned.data<float>());
+    data.weights = aligned.data<float>();
+    ASSERT_TRUE(winograd_applies(test.shape));
+    winograd_convolution(test.shape, data);
+  });
+}
+
 TEST(Convolution, WinogradMatchesAPlainLoop) {
   const ConvolutionShape shapes[] = {
       {1, 1, 16, 16, 0, 0, {{{}, axis(3, 3, 1, 0), axis(1, 3, 1, 1)}}},
-      {2, 1, 144, 80, 0, 0, {{{}, axis(7, 3, 1, 1), axis(5, 3, 1, 1)}}},
+      {1, 1, 144, 80, 0, 0, {{{}, axis(7, 3, 1, 1), axis(5, 3, 1, 1)}}},
+      {2, 1, 80, 144, 0, 0, {{{}, axis(2, 3, 1, 1), axis(9, 3, 1, 1)}}},
       {1, 1, 16, 32, 0, 0, {{{}, axis(35, 3, 1, 0), axis(26, 3, 1, 3)}}},
   };
   for (const int threads : {1, 3}) {
     Workers workers(threads);
     const Workers::Scope scope(workers);
-    for (const ConvolutionShape& shape : shapes) {
-      const ConvolutionCase<float> test(completed(shape, true), threads == 1 ? 15 : 26);
-      test.check([&](ConvolutionData<float> data) {
-        const auto weights = test.packed_weights();
-        data.weights = weights.data();
-        ASSERT_TRUE(winograd_applies(test.shape));
-        EXPECT_TRUE(winograd_convolution(test.shape, data));
-      });
-    }
+    for (const ConvolutionShape& shape : shapes)
+      check_winograd({completed(shape, true), threads == 1 ? 15u : 26u});
   }
 }
 
-TEST(Convolution, WinogradDeclinesWhatIsNotFinite) {
+TEST(Convolution, WinogradDoesNotSpreadWhatIsNotFinite) {
   const auto shape = completed({1, 1, 16, 16, 0, 0, {{{}, axis(7, 3, 1, 0), axis(6, 3, 1, 1)}}}, true);
-  for_each_target([&] {
-    for (int64_t pixel = 0; pixel < 7 * 6; ++pixel) {
-      ConvolutionCase<float> test(shape, 8);
-      test.input[pixel * 16 + 5] = pixel % 2 ? NAN : INFINITY;
-      std::vector<float> out(shape.output_pixels() * shape.out_channels);
-      EXPECT_FALSE(winograd_convolution(
-          shape, {test.input.data(), test.packed_weights().data(), out.data(), test.random.epilogue}));
-    }
-  });
+  for (int64_t pixel = 0; pixel < 7 * 6; ++pixel) {
+    ConvolutionCase<float> test(shape, 8);
+    test.input[pixel * 16 + 5] = pixel % 2 ? NAN : INFINITY;
+    check_winograd(test);
+  }
 }
 
 TEST(Convolution, DepthwiseMatchesAPlainLoop) {
