@@ -46,11 +46,16 @@ HWY_INLINE void softmax_row(const float* input, int64_t length, float* output) {
   const int64_t rest = length % kLanes;
   const int64_t whole = length - rest;
   V total = hn::Zero(d);
-  for (int64_t i = 0; i < whole; i += kLanes) {
-    const V shifted = hn::Sub(hn::LoadU(d, input + i), highest);
-    const V power = math::exp_of_nonpositive(shifted);
-    total = hn::Add(total, power);
-    hn::StoreU(End::stored(shifted, power), d, output + i);
+  for (int64_t i = 0; i < whole;) {
+    // Subtotals keep the sum over a large vocabulary accurate.
+    V subtotal = hn::Zero(d);
+    for (const int64_t stop = std::min(whole, i + 128 * kLanes); i < stop; i += kLanes) {
+      const V shifted = hn::Sub(hn::LoadU(d, input + i), highest);
+      const V power = math::exp_of_nonpositive(shifted);
+      subtotal = hn::Add(subtotal, power);
+      hn::StoreU(End::stored(shifted, power), d, output + i);
+    }
+    total = hn::Add(total, subtotal);
   }
   V last = hn::Zero(d);
   if (rest) {

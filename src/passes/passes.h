@@ -25,4 +25,7 @@ void hoist_reshapes(ir::Graph& graph);
 // channels-last, and shape rules carry that layout through the rest of the graph.
 void fuse_epilogues(ir::Graph& graph);
 
+// Replaces each group of float32 elementwise nodes that has one result with a single pass over memory.
+void fuse_pointwise(ir::Graph& graph);
+
 }  // namespace rl::passes
