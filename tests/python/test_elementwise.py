@@ -18,8 +18,8 @@ UNARY = """neg abs sign sgn angle reciprocal sqrt rsqrt square exp exp2 expm1 lo
     floor ceil trunc round frac relu relu6 selu celu elu leaky_relu softplus log_sigmoid silu mish hardsigmoid
     hardswish hardtanh hardshrink softshrink rrelu isnan isinf isfinite isposinf isneginf isreal signbit
     logical_not nan_to_num"""
-BINARY = """add sub rsub mul div floor_divide remainder fmod pow atan2 maximum minimum fmax fmin copysign xlogy
-    eq ne lt le gt ge logical_and logical_or logical_xor"""
+BINARY = """add sub rsub mul div floor_divide remainder fmod pow atan2 maximum minimum fmax fmin copysign
+    xlogy eq ne lt le gt ge logical_and logical_or logical_xor"""
 
 
 def source_of(expression, parameters):

@@ -159,12 +159,20 @@ struct Resize {
     return antialiases ? antialiasing_windows<T>(resize, mode) : interpolating_windows<T>(resize, mode);
   }
 
+  // For a small 2-d result PyTorch has another kernel, which ignores the scale of an axis that is kept or
+  // doubled.
+  bool ignores_scale(const AxisResize& resize, const Tensor& output) const {
+    const bool is_small = mode == Mode::Nearest && rank == 2 && output.size(2) + output.size(3) <= 128;
+    return is_small && (resize.output == resize.input || resize.output == 2 * resize.input);
+  }
+
   void bind(Args args, Outputs outputs, Steps& steps) const {
     const Tensor& input = args.tensor(0);
     std::vector<AxisWindows> axes;
     for (size_t axis = 0; axis < rank; ++axis) {
-      const AxisResize resize{input.sizes()[2 + axis], outputs[0].sizes()[2 + axis],
-                              interpolates() && args.flag(2), given_scale(args, axis)};
+      AxisResize resize{input.sizes()[2 + axis], outputs[0].sizes()[2 + axis], interpolates() && args.flag(2),
+                        given_scale(args, axis)};
+      if (ignores_scale(resize, outputs[0])) resize.given_scale = 0;
       axes.push_back(input.dtype() == DType::Float64 ? windows<double>(resize) : windows<float>(resize));
     }
     // The maximum of one tap is an exact copy of it.
