@@ -13,9 +13,9 @@ namespace relight::cli {
 namespace {
 
 Method load_method(const Call& call) {
-  return load(call.model, {.threads = call.threads, .optimize = !call.interpret})
-      .eval()
-      .get_method(call.method);
+  const Module module = load(call.model, {.threads = call.threads, .optimize = !call.interpret}).eval();
+  if (!call.method.empty()) return module.get_method(call.method);
+  return module.get_method(module.has_method("__call__") ? "__call__" : "forward");
 }
 
 class Stopwatch {

@@ -10,7 +10,7 @@ namespace relight::cli {
 struct Call {
   std::string model;
   std::vector<std::string> arguments;
-  std::string method = "forward";
+  std::string method;  // without one, forward and any hooks
   int threads = 0;
   bool interpret = false;
   uint64_t seed = 0;

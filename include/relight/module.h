@@ -45,6 +45,7 @@ class RELIGHT_API Object {
   bool is_module() const;
 
   std::vector<std::string> attribute_names() const;
+  // A property counts as one.
   bool has_attribute(std::string_view name) const;
   // Tensors and containers are copies: later calls do not change them, nor they the instance.
   Value attribute(std::string_view name) const;
@@ -78,7 +79,10 @@ class RELIGHT_API Module : public Object {
   void define(std::string_view source) const;
 
   Value forward(Span<Value> arguments = {}, Span<Keyword> keywords = {}) const;
-  // Prepares forward().
+  // forward(), between the hooks that the module was saved with, if it has any.
+  // The method "__call__" is there only then, and does the same.
+  Value operator()(Span<Value> arguments = {}, Span<Keyword> keywords = {}) const;
+  // Prepares operator(), which for a module without hooks is forward().
   void prepare(Span<Value> arguments = {}, Span<Keyword> keywords = {}) const;
 
   // These set `training` here and in every submodule.

@@ -27,6 +27,8 @@ std::optional<Value> from_torch_constant(nb::handle object);
 nb::object to_torch(const Tensor& tensor);
 nb::object torch_cpu();
 
+inline std::string printed(nb::handle object) { return nb::str(object).c_str(); }
+
 // A capsule that keeps the tensor's elements alive.
 inline nb::capsule keeper_of(const Tensor& tensor) {
   return {new Tensor(tensor), [](void* kept) noexcept { delete static_cast<Tensor*>(kept); }};

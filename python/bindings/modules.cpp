@@ -175,8 +175,8 @@ void bind_module(nb::module_& module) {
   nb::class_<Module, Object>(module, "Module", "A model, or one of its submodules.")
       .def("__init__", construct, "name"_a, "threads"_a = nb::none(), nb::kw_only(), "optimize"_a = true,
            "attributes"_a = nb::none())
-      .def("__call__", run<Module, &Module::forward>)
-      .def("prepare", prepare<Module>, "Prepares forward().")
+      .def("__call__", run<Module, &Module::operator()>)
+      .def("prepare", prepare<Module>, "Prepares a call of the module.")
       .def("define", &Module::define, "source"_a, WithoutGil(), "Adds the methods in TorchScript source.")
       .def("train", train, "mode"_a = true)
       .def("eval", [](nb::handle self) { return train(self, false); })

@@ -36,8 +36,7 @@ const NumpyType& type_of(PyArrayObject* array) {
     const bool matches = type.kind == descriptor->kind && type.size == PyArray_ITEMSIZE(array);
     if (matches && !PyArray_ISUSERDEF(array)) return type;
   }
-  const nb::str name(nb::handle(reinterpret_cast<PyObject*>(descriptor)));
-  throw Error(std::string("a model cannot take an array of ") + name.c_str() +
+  throw Error("a model cannot take an array of " + printed(reinterpret_cast<PyObject*>(descriptor)) +
               ": a tensor holds bool, uint8, or signed integer, floating or complex numbers");
 }
 

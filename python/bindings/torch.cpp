@@ -59,12 +59,10 @@ nb::ndarray<> exported(const Torch& torch, nb::handle tensor) {
   try {
     array = nb::cast<nb::ndarray<>>(torch.to_dlpack(tensor), false);
   } catch (const nb::python_error& error) {
-    throw Error(std::string("a model takes only dense tensors on the CPU: ") +
-                nb::str(error.value()).c_str());
+    throw Error("a model takes only dense tensors on the CPU: " + printed(error.value()));
   }
   if (array.device_type() != nb::device::cpu::value) {
-    throw Error(std::string("a model takes only tensors on the CPU, got one on ") +
-                nb::str(tensor.attr("device")).c_str());
+    throw Error("a model takes only tensors on the CPU, got one on " + printed(tensor.attr("device")));
   }
   return array;
 }
@@ -73,7 +71,7 @@ Tensor borrowed(const Torch& torch, nb::handle tensor, bool writable) {
   const nb::ndarray<> array = exported(torch, tensor);
   const DLPackType* type = std::ranges::find(kTypes, array.dtype(), &DLPackType::described);
   if (type == std::end(kTypes)) {
-    throw Error(std::string("a model cannot take a tensor of ") + nb::str(tensor.attr("dtype")).c_str());
+    throw Error("a model cannot take a tensor of " + printed(tensor.attr("dtype")));
   }
   const auto borrow = [&](auto* data) {
     // The array takes the GIL by itself when its last copy goes.
@@ -101,7 +99,7 @@ std::optional<Tensor> from_torch(nb::handle object) {
 std::optional<Value> from_torch_constant(nb::handle object) {
   const Torch* torch = imported_torch();
   if (!torch) return std::nullopt;
-  if (nb::isinstance(object, torch->module.attr("device"))) return nb::str(object.attr("type")).c_str();
+  if (nb::isinstance(object, torch->module.attr("device"))) return printed(object.attr("type"));
   for (const DLPackType& type : kTypes) {
     if (object.is(torch->module.attr(to_string(type.dtype).c_str()))) return static_cast<int>(type.dtype);
   }

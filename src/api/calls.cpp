@@ -1,6 +1,7 @@
 #include "api/arguments.h"
 #include "api/copies.h"
 #include "base/convert.h"
+#include "frontend/script/compiler.h"
 
 namespace rl::api {
 namespace {
@@ -9,9 +10,13 @@ using Positional = std::span<const relight::Value>;
 using Keywords = std::span<const relight::Keyword>;
 using Outputs = std::span<const relight::Tensor>;
 
-// A callee with no function yet stands for forward. The caller holds the lock.
+// The receiver's own two callees find their function here. The caller holds the lock.
 void resolve(const Receiver& receiver, Callee& callee) {
   if (callee.entry) return;
+  if (&callee == &receiver.with_hooks) {
+    const std::lock_guard lock(receiver.model->unit->mutex());
+    callee.function = script::call_method_of(receiver.type());
+  }
   if (!callee.function) callee.function = &require_method(*receiver.model->unit, receiver.type(), "forward");
   callee.schema = &callee.function->schema();
   callee.entry = &receiver.model->session->entry(*callee.function, receiver.path);
@@ -139,9 +144,14 @@ Value Module::forward(Span<Value> arguments, Span<Keyword> keywords) const {
   return rl::api::call(owner, owner->forward, arguments, keywords);
 }
 
+Value Module::operator()(Span<Value> arguments, Span<Keyword> keywords) const {
+  const rl::api::Owner& owner = Access::owner(*this);
+  return rl::api::call(owner, owner->with_hooks, arguments, keywords);
+}
+
 void Module::prepare(Span<Value> arguments, Span<Keyword> keywords) const {
   const rl::api::Owner& owner = Access::owner(*this);
-  rl::api::prepare(*owner, owner->forward, arguments, keywords);
+  rl::api::prepare(*owner, owner->with_hooks, arguments, keywords);
 }
 
 }  // namespace relight

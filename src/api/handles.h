@@ -70,6 +70,7 @@ struct Receiver {
   rl::Value object;
   std::string path;
   rl::api::Callee forward;
+  rl::api::Callee with_hooks;
 
   const rl::ir::ClassType& type() const { return rl::ir::class_of(object.object()); }
   [[nodiscard]] auto lock() const { return std::lock_guard(model->mutex); }

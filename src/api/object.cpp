@@ -19,6 +19,9 @@ std::vector<std::string> method_names_of(ir::Unit& unit, const ir::ClassType& ty
   return names;
 }
 
+std::string getter_of(std::string_view property) { return text("__{}_getter", property); }
+std::string setter_of(std::string_view property) { return text("__{}_setter", property); }
+
 [[noreturn]] void no_attribute(const ir::ClassType& type, std::string_view name) {
   fail("{} has no attribute '{}'", type.short_name(), name);
 }
@@ -57,7 +60,8 @@ std::vector<std::string> Object::attribute_names() const {
 }
 
 bool Object::has_attribute(std::string_view name) const {
-  return receiver_->type().find_field(name) || rl::api::find_constant(receiver_->type(), name);
+  return receiver_->type().find_field(name) || rl::api::find_constant(receiver_->type(), name) ||
+         has_method(rl::api::getter_of(name));
 }
 
 Value Object::attribute(std::string_view name) const {
@@ -67,6 +71,7 @@ Value Object::attribute(std::string_view name) const {
     const std::optional<size_t> slot = type.find_field(name);
     const rl::Value* value =
         slot ? &receiver_->object.object().slots.at(*slot) : rl::api::find_constant(type, name);
+    if (!value && has_attribute(name)) return get_method(rl::api::getter_of(name))();
     if (!value) rl::api::no_attribute(type, name);
     if (value->is_object()) return Access::object(rl::api::child_of(*receiver_, name, *value));
     return rl::api::publish(rl::api::map_tensors(*value, &rl::api::snapshot), receiver_,
@@ -78,9 +83,16 @@ void Object::set_attribute(std::string_view name, const Value& value) const {
   guarded([&] {
     const rl::ir::ClassType& type = receiver_->type();
     const std::optional<size_t> slot = type.find_field(name);
+    if (!slot && has_method(rl::api::setter_of(name))) {
+      const rl::api::Held& held = Access::open(value);
+      const Value copy =
+          rl::api::publish(rl::api::map_tensors(held.value, &rl::api::weight_copy), held.owner);
+      get_method(rl::api::setter_of(name))({copy});
+      return;
+    }
     if (!slot && !has_attribute(name)) rl::api::no_attribute(type, name);
     if (!slot || type.flavor == rl::ir::ClassType::Flavor::Enum) {
-      rl::fail("attribute '{}' of {} is a constant", name, type.short_name());
+      rl::fail("attribute '{}' of {} is read-only", name, type.short_name());
     }
     const rl::ir::Type& wanted = *type.fields()[*slot].type;
     const std::optional<rl::Value> fitted = rl::api::admitted(value, wanted, *receiver_->model);
