@@ -221,6 +221,8 @@ Var* Lowerer::update(std::string_view op, Var* left, Var* right) {
   if (Var* result = call_special(left, text("__i{}__", found.method), {right})) return result;
   const bool is_mutable = is_tensor(left) || left->type->is(TypeKind::List);
   if (is_mutable && !found.in_place.empty()) return call_operator(found.in_place, {{left}, {right}});
+  // TorchScript's `%=` is C's fmod, unlike its `%`.
+  if (op == "%" && is_number(left)) return out_.call("aten::fmod", {left, right});
   return binary(op, left, right);
 }
 

@@ -112,10 +112,6 @@ class functional:
     return torch.adaptive_max_pool1d(input, output_size)[0]
   def adaptive_max_pool2d(input, output_size: BroadcastingList2[int]):
     return torch.adaptive_max_pool2d(input, output_size)[0]
-  def grid_sample(input, grid, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool = False):
-    interpolation = ["bilinear", "nearest", "bicubic"].index(mode)
-    padding = ["zeros", "border", "reflection"].index(padding_mode)
-    return torch.grid_sampler(input, grid, interpolation, padding, align_corners)
 
   def interpolate(input, size: Union[int, List[int], None] = None,
                   scale_factor: Union[float, List[float], None] = None, mode: str = "nearest",
