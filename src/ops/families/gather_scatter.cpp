@@ -83,6 +83,14 @@ void declare_gathers(Table& table) {
     if weight.dim() != 2:
         raise RuntimeError("the weight must be a matrix, found shape {}".format(weight.size()))
     return weight.index_select(0, indices.flatten()).view(indices.size() + [weight.size(1)]))");
+  table
+      .composite(
+          "aten::embedding_renorm_(Tensor(a!) self, Tensor indices, float max_norm, float norm_type) -> Tensor(a!)",
+          R"(
+    rows = self[indices]
+    norms = torch.linalg_vector_norm(rows, norm_type, [-1], True)
+    return self.index_put_([indices], torch.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)))")
+      .alias("aten::_no_grad_embedding_renorm_");
   table.composite("aten::take_along_dim(Tensor self, Tensor indices, int? dim=None) -> Tensor", R"(
     if dim is None:
         return self.flatten().gather(0, indices.flatten())

@@ -88,7 +88,9 @@ void declare_sequences(Table& table) {
   table.composite("aten::_dim_arange(Tensor like, int dim) -> Tensor", "return torch.arange(like.size(dim))");
   table.kernel(with_options("linspace(Scalar start, Scalar end, int steps"), linspace_rule, linspace);
   table.composite(with_options("logspace(Scalar start, Scalar end, int steps, float base=10."), R"(
-    exponents = torch.linspace(start, end, steps, dtype=7, layout=layout)
+    is_whole = dtype is not None and torch.can_cast(dtype, 4)
+    first, last = (float(int(start)), float(int(end))) if is_whole else (float(start), float(end))
+    exponents = torch.linspace(first, last, steps, dtype=7, layout=layout)
     return torch.pow(base, exponents).to(6 if dtype is None else dtype))");
 }
 
