@@ -148,16 +148,6 @@ Product<T> part_of(const Product<T>& product, int64_t row, int64_t rows, int64_t
   return part;
 }
 
-template <class T>
-Product<T> member_of(const Product<T>& first, const Batch& batch, int64_t index) {
-  Product<T> member = first;
-  member.left += index * batch.left_stride;
-  member.packed += index * batch.packed_stride;
-  member.out += index * batch.out_stride;
-  member.epilogue = first.epilogue.at(0, index * batch.epilogue_columns);
-  return member;
-}
-
 // Of the rows that the next task reads and writes, the larger kind.
 template <class T>
 Upcoming rows_after(const Product<T>& part) {
@@ -208,13 +198,13 @@ void multiply(const Product<T>& product, const Batch& batch) {
       batch.count * (product.rows + 3) * product.depth * divide_up(product.columns, kernel.lanes);
   const int64_t workers = work < kWorkForThreads ? 1 : worker_count();
   if (workers == 1 && product.rows <= kRowsForCached) {
-    for (int64_t i = 0; i < batch.count; ++i) multiply_on_this_thread(member_of(product, batch, i));
+    for (int64_t i = 0; i < batch.count; ++i) multiply_on_this_thread(batch.member(product, i));
     return;
   }
   const Tasks tasks = plan_tasks(kernel, product, batch.count, workers);
   const int64_t each = tasks.row_blocks * tasks.column_blocks;
   const auto run = [&](int64_t task, int) {
-    run_task(kernel, member_of(product, batch, task / each), tasks, task % each);
+    run_task(kernel, batch.member(product, task / each), tasks, task % each);
   };
   if (workers > 1) return parallel_for(batch.count * each, run);
   for (int64_t task = 0; task < batch.count * each; ++task) run(task, 0);

@@ -79,6 +79,15 @@ struct Batch {
   int64_t packed_stride = 0;
   int64_t out_stride = 0;
   int64_t epilogue_columns = 0;
+
+  template <class T>
+  Product<T> member(Product<T> first, int64_t index) const {
+    first.left += index * left_stride;
+    first.packed += index * packed_stride;
+    first.out += index * out_stride;
+    first.epilogue = first.epilogue.at(0, index * epilogue_columns);
+    return first;
+  }
 };
 
 // Shares the work among the workers if there is enough of it. Uses no scratch().

@@ -49,6 +49,32 @@ Tensor filter_matrices(const Tensor& weight, const ConvolutionShape& shape) {
   return weight.view({shape.groups, depth, columns}, {depth * columns, 1, depth}, weight.offset());
 }
 
+// On a small input, all taps but one may read only padding. Then makes `shape` pointwise, and returns that
+// tap's filter matrices.
+Tensor narrow_to_only_tap(const Tensor& weight, ConvolutionShape& shape) {
+  auto axes = shape.axes;
+  int64_t offset = weight.offset();
+  for (int64_t back = 1; back <= weight.rank() - 2; ++back) {
+    kernels::ConvolutionAxis& axis = axes[axes.size() - back];
+    const int64_t tap = std::min(axis.padding / axis.dilation, axis.kernel - 1);
+    if (tap > 0 && axis.position(axis.output - 1, tap - 1) >= 0) return {};
+    if (tap + 1 < axis.kernel && axis.position(0, tap + 1) < axis.input) return {};
+    axis.kernel = 1;
+    axis.padding -= tap * axis.dilation;
+    offset += tap * weight.stride(-back);
+  }
+  shape.axes = axes;
+  const int64_t columns = shape.out_channels / shape.groups;
+  return weight.view({shape.groups, weight.size(1), columns},
+                     {columns * weight.stride(0), weight.stride(1), weight.stride(0)}, offset);
+}
+
+PackedMatrices direct_filters(const Tensor& weight, ConvolutionShape& shape, Steps& steps) {
+  if (const Tensor matrices = narrow_to_only_tap(weight, shape)) return {matrices, steps};
+  if (TensorSpec(weight).is_channels_last()) return {filter_matrices(weight, shape), steps};
+  return {filter_matrices(steps.contiguous(weight), shape), steps, shape.taps()};
+}
+
 template <class T>
 kernels::ConvolutionData<T> data_of(const ConvolutionOperands& operands, const T* weights) {
   T* out = operands.result.mutable_data<T>();
@@ -74,11 +100,9 @@ void bind_dense(const ConvolutionOperands& operands, const Tensor& weight, const
       kernels::winograd_convolution(shape, data_of(operands, filters.data<float>()));
     });
   }
-  const PackedMatrices filters =
-      TensorSpec(weight).is_channels_last()
-          ? PackedMatrices(filter_matrices(weight, shape), steps)
-          : PackedMatrices(filter_matrices(steps.contiguous(weight), shape), steps, shape.taps());
-  steps.add([operands, filters, convolution = kernels::DirectConvolution(shape)] {
+  ConvolutionShape narrowed = shape;
+  const PackedMatrices filters = direct_filters(weight, narrowed, steps);
+  steps.add([operands, filters, convolution = kernels::DirectConvolution(narrowed)] {
     convolution.run(data_of(operands, filters.data<T>()));
   });
 }

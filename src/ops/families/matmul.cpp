@@ -1,6 +1,7 @@
 // Matrix products. A right operand of two dimensions goes through linear, which keeps weights packed.
 #include <complex>
 
+#include "kernels/dot_products.h"
 #include "ops/products.h"
 #include "ops/rules.h"
 #include "ops/table.h"
@@ -107,25 +108,40 @@ void multiply_plainly(const StackedProduct& stack) {
   }
 }
 
+// Packing a right operand that changes pays only if it serves several rows and fills its vectors.
+bool suits_dots(const StackedProduct& stack) {
+  constexpr int64_t kFew = 2;
+  const Tensor& right = stack.right;
+  return !right.storage().is_weight() && right.dtype() == stack.left.dtype() && right.stride(1) == 1 &&
+         std::min(stack.out.size(1), stack.out.size(2)) <= kFew;
+}
+
 template <class T>
-void bind_packed(const StackedProduct& stack, Steps& steps) {
-  const PackedMatrices right(stack.right, steps);
-  const Tensor& left = stack.left;
-  const Tensor& out = stack.out;
-  const kernels::Product<T> sizes = {.rows = out.size(1),
-                                     .columns = out.size(2),
-                                     .depth = left.size(2),
-                                     .left_stride = left.stride(1),
-                                     .out_stride = out.size(2)};
-  const kernels::Batch batch = {out.size(0), left.stride(0), right.stride(), out.stride(0)};
-  steps.add([sizes, batch, left, right, out, epilogue = stack.epilogue] {
+void bind_floats(const StackedProduct& stack, Steps& steps) {
+  const kernels::Product<T> sizes = {.rows = stack.out.size(1),
+                                     .columns = stack.out.size(2),
+                                     .depth = stack.left.size(2),
+                                     .left_stride = stack.left.stride(1),
+                                     .out_stride = stack.out.size(2)};
+  const auto product_with = [sizes, left = stack.left, out = stack.out,
+                             epilogue = stack.epilogue](const T* right) {
     kernels::Product<T> product = sizes;
     product.out = out.mutable_data<T>();
     product.left = left.data<T>();
-    product.packed = right.data<T>();
+    product.packed = right;
     product.epilogue = epilogue.pointers<T>();
-    kernels::multiply(product, batch);
-  });
+    return product;
+  };
+  kernels::Batch batch = {stack.out.size(0), stack.left.stride(0), stack.right.stride(0),
+                          stack.out.stride(0)};
+  if (suits_dots(stack)) {
+    return steps.add([product_with, batch, right = stack.right] {
+      kernels::multiply_by_dots(product_with(right.data<T>()), right.stride(2), batch);
+    });
+  }
+  const PackedMatrices right(stack.right, steps);
+  batch.packed_stride = right.stride();
+  steps.add([product_with, batch, right] { kernels::multiply(product_with(right.data<T>()), batch); });
 }
 
 // `stack.left` and the epilogue are in the working dtype already, and `stack.out` is not set.
@@ -136,7 +152,7 @@ void bind_product(StackedProduct stack, const Tensor& result, Steps& steps) {
       dtype == result.dtype() ? result : steps.temporary({dtype, ir::to_shape(result.sizes())});
   stack.out = out.view(sizes, contiguous_strides(sizes), out.offset());
   if (is_floating(dtype)) {
-    with_product_type(dtype, [&]<class T>(T) { bind_packed<T>(stack, steps); });
+    with_product_type(dtype, [&]<class T>(T) { bind_floats<T>(stack, steps); });
   } else {
     stack.right = steps.contiguous(stack.right, dtype);
     // Unsigned sums wrap, as PyTorch's integers do.

@@ -4,6 +4,7 @@
 
 #include "base/parallel.h"
 #include "kernels/convolution.h"
+#include "kernels/dot_products.h"
 #include "kernels/gemm.h"
 #include "kernels/winograd.h"
 #include "targets.h"
@@ -88,6 +89,12 @@ void check_product(int64_t rows, int64_t columns, int64_t depth, unsigned varian
     auto out = before;
     multiply<T>({rows, columns, depth, left.data(), left_stride, panels.data(), out.data(), out_stride,
                  accumulate, random.epilogue});
+    expect_close(out, expected);
+    if (!transposed || accumulate) return;
+    out = before;
+    multiply_by_dots<T>({rows, columns, depth, left.data(), left_stride, right.data(), out.data(), out_stride,
+                         false, random.epilogue},
+                        depth, {});
     expect_close(out, expected);
   });
 }
