@@ -28,12 +28,12 @@ def check(define):
 
 
 PRODUCTS = [
-    ("torch.linear(a, b, c)", (2, 7, 19), (21, 19), (21,)),
-    ("torch.linear(a, b, c)", (5, 3), (4, 3), (5, 1)),
-    ("torch.linear(a[:, 1], b.t())", (3, 4, 5), (5, 6)),
-    ("torch.linear(a.transpose(0, 1), b[::2])", (3, 4, 5), (6, 5)),
-    ("torch.linear(a, b, c)", (3, 0), (4, 0), (4,)),
-    ("torch.linear(a, b)", (0, 3), (4, 3)),
+    ("torch.ops.aten.linear(a, b, c)", (2, 7, 19), (21, 19), (21,)),
+    ("torch.ops.aten.linear(a, b, c)", (5, 3), (4, 3), (5, 1)),
+    ("torch.ops.aten.linear(a[:, 1], b.t())", (3, 4, 5), (5, 6)),
+    ("torch.ops.aten.linear(a.transpose(0, 1), b[::2])", (3, 4, 5), (6, 5)),
+    ("torch.ops.aten.linear(a, b, c)", (3, 0), (4, 0), (4,)),
+    ("torch.ops.aten.linear(a, b)", (0, 3), (4, 3)),
     ("a @ b", (5,), (5,)),
     ("a @ b", (2, 3, 5), (5,)),
     ("a @ b", (5,), (2, 5, 3)),
@@ -139,8 +139,8 @@ def test_packed_weights_can_still_be_read(load):
 @pytest.mark.parametrize(
     ("expression", "left", "right", "message"),
     [
-        ("torch.linear(a, b)", (2, 5), (4, 4), r"input \[2, 5\] does not fit weight \[4, 4\]"),
-        ("torch.linear(a, b.double())", (2, 4), (4, 4), "input is float32 but weight is float64"),
+        ("torch.ops.aten.linear(a, b)", (2, 5), (4, 4), r"input \[2, 5\] does not fit weight \[4, 4\]"),
+        ("torch.ops.aten.linear(a, b.double())", (2, 4), (4, 4), "input is float32 but weight is float64"),
         ("torch.mm(a, b)", (2, 2, 2), (2, 2), "expected two matrices"),
         ("torch.bmm(a, b)", (1, 2, 2), (3, 2, 2), "equal batches"),
         ("a @ b", (2, 3, 4), (2, 5, 6), "4 columns meet 5 rows"),
