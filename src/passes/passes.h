@@ -20,6 +20,9 @@ void recognize_attention(ir::Graph& graph);
 // Moves a reshape of a linear's rows ahead of it, so that what follows can join its epilogue.
 void hoist_reshapes(ir::Graph& graph);
 
+// Moves a permutation of a linear's result past the elementwise operators that follow, to the same end.
+void sink_permutes(ir::Graph& graph);
+
 // Replaces each float32 linear and convolution with our own, which takes over what follows it: batch norm
 // and other per-channel constants, then a residual sum, then an activation. Our convolution's result is
 // channels-last, and shape rules carry that layout through the rest of the graph.

@@ -1,5 +1,7 @@
 #include "passes/rewrite.h"
 
+#include "ops/table.h"
+
 namespace rl::passes {
 
 void rewrite_nodes(ir::Graph& graph, FunctionRef<bool(ir::Node&, ir::Builder&)> replace) {
@@ -31,6 +33,12 @@ bool is_none(const ir::Var* var) { return ir::constant_of(var) && ir::constant_o
 bool is_float32(const ir::Var* var) { return var->type->spec() && spec_of(var).dtype == DType::Float32; }
 
 ir::Var* add_operator(ir::Builder& builder, const ops::Operator& op, ir::Vars inputs) {
+  if (op.view && constant_tensor(inputs[0])) {
+    Values arguments;
+    for (const ir::Var* input : inputs) arguments.push_back(*ir::constant_of(input));
+    const Value view = ops::invoke(op, arguments);
+    return builder.constant(view, ir::Type::tensor(ir::TensorSpec(view.tensor())));
+  }
   ir::Node* node = builder.add(op.kind, std::move(inputs));
   node->schema = &op;
   const Values arguments = arguments_of(*node);

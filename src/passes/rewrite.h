@@ -25,7 +25,7 @@ ir::Node* made_by(const ir::Var* var, Symbol kind);
 bool is_none(const ir::Var* var);
 bool is_float32(const ir::Var* var);
 
-// Adds a call of a kernel or a view, typed by its rule.
+// Adds a call of a kernel or a view, typed by its rule. A view of a constant becomes a constant.
 ir::Var* add_operator(ir::Builder& builder, const ops::Operator& op, ir::Vars inputs);
 
 }  // namespace rl::passes

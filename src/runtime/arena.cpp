@@ -49,4 +49,14 @@ size_t lay_out(std::span<Allocation> allocations) {
   return total;
 }
 
+size_t peak_live_bytes(std::span<const Allocation> allocations) {
+  std::vector<size_t> live;
+  for (const Allocation& allocation : allocations) {
+    live.resize(std::max(live.size(), allocation.last_step + 1));
+    for (size_t step = allocation.first_step; step <= allocation.last_step; ++step)
+      live[step] += allocation.bytes;
+  }
+  return live.empty() ? 0 : std::ranges::max(live);
+}
+
 }  // namespace rl::runtime

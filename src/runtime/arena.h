@@ -16,4 +16,7 @@ struct Allocation {
 // arena's size.
 size_t lay_out(std::span<Allocation> allocations);
 
+// The most bytes that are alive at any one step, which no layout can beat.
+size_t peak_live_bytes(std::span<const Allocation> allocations);
+
 }  // namespace rl::runtime

@@ -6,6 +6,7 @@
 #include "ops/rules.h"
 #include "ops/table.h"
 #include "runtime/arena.h"
+#include "runtime/diagnostics.h"
 
 namespace rl::runtime {
 namespace {
@@ -141,6 +142,10 @@ class Scheduler final : public ops::Steps {
 
   void place_temporaries() {
     schedule_.arena_bytes = lay_out(allocations_);
+    if (prints_plans()) {
+      print_note(text("{} steps, an arena of {} bytes for at most {} alive", schedule_.steps.size(),
+                      schedule_.arena_bytes, peak_live_bytes(allocations_)));
+    }
     for (size_t i = 0; i < storages_.size(); ++i) {
       if (storages_[i]) schedule_.temporaries.push_back({storages_[i], allocations_[i].offset});
     }

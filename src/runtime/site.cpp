@@ -1,11 +1,8 @@
 #include "runtime/site.h"
 
-#include <cstdio>
-#include <cstdlib>
-
-#include "ir/printer.h"
 #include "ir/verifier.h"
 #include "passes/passes.h"
+#include "runtime/diagnostics.h"
 
 namespace rl::runtime {
 namespace {
@@ -21,28 +18,11 @@ constexpr int kChangesUntilVolatile = 8;
 // A weight that lasted this many calls was replaced by the user, and is no sign of state.
 constexpr size_t kRunsOfASettledWeight = 8;
 
-// A fault in a plan costs users only speed, since the interpreter steps in. Tests must see it.
-#ifdef RELIGHT_STRICT
-constexpr bool kStrict = true;
-#else
-constexpr bool kStrict = false;
-#endif
-
 bool is_trivial(const passes::Region& region, const interp::Code& code) {
   const auto instructions = std::span(code.instructions).subspan(region.begin, region.end - region.begin);
   const auto is_plain = [](const interp::Instruction& instruction) { return instruction.blocks.empty(); };
   return region.graph->body().outputs.empty() && instructions.size() < kShortestScalarPlan &&
          std::ranges::all_of(instructions, is_plain);
-}
-
-// For work on Relight itself: RELIGHT_PRINT_PLANS=1 shows each region, and what ended it.
-void inspect(const passes::Region& region, const interp::Code& code) {
-  ir::verify(*region.graph);
-  if (!std::getenv("RELIGHT_PRINT_PLANS")) return;
-  std::fputs(ir::print_graph(*region.graph).c_str(), stderr);
-  if (region.end == code.instructions.size()) return;
-  const ir::Node& next = *code.instructions[region.end].node;
-  std::fputs(text("ends before {}\n{}\n", next.kind, next.origin.place()).c_str(), stderr);
 }
 
 }  // namespace
@@ -141,7 +121,8 @@ bool Site::add_plan(const interp::Frame& frame) {
     return false;
   }
   passes::optimize(*region->graph);
-  if (kStrict) inspect(*region, code_);
+  if (kStrict) ir::verify(*region->graph);
+  if (prints_plans()) print_region(*region, code_);
   if (plans_.size() == kMaxPlans) plans_.pop_back();
   plans_.insert(plans_.begin(), std::make_unique<Plan>(std::move(region)));
   return true;

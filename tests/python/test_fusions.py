@@ -37,6 +37,9 @@ EXPRESSIONS = [
     "((x @ w + v) * 2.0 + x).relu() - 1.0",
     "x @ w + x @ w.t()",
     "x[:1] @ w + x",
+    "((x @ w).permute(2, 0, 1) * v[:, None, None] + x.permute(-1, 0, 1)).relu()",
+    "(x @ w).transpose(1, -1) * x[0, :, 0] - x.transpose(1, 2)",
+    "(x[:, :1] @ w).transpose(1, 2) + x.transpose(1, 2)",
 ]
 
 

@@ -73,5 +73,14 @@ TEST(HoistReshapes, PutsALinearNextToWhatFollows) {
               ElementsAre("reshape", "linear", "relu"));
 }
 
+TEST(SinkPermutes, PutsALinearNextToWhatFollows) {
+  EXPECT_THAT(operators_after(sink_permutes, R"(
+    %y : Float(s0, 4, 8) = aten::linear(%x, %w, %v)
+    %z : Float(s0, 8, 4) = aten::transpose(%y, %one, %last)
+    %scaled : Float(s0, 8, 4) = aten::mul(%z, %half)
+    %out : Float(s0, 8, 4) = aten::relu(%scaled))"),
+              ElementsAre("linear", "mul", "relu", "transpose"));
+}
+
 }  // namespace
 }  // namespace rl::passes
