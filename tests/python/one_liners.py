@@ -84,7 +84,7 @@ def layouts(value, inputs):
 def check_line(define, line):
     source, names = program(line)
     ours, theirs = define(source), reference(source)
-    for variant in range(3):
+    for variant in (0, 1, 2, 0):  # the last call reuses a plan
         our_inputs, their_inputs = ([each[name] for name in names] for each in map(arguments, [variant] * 2))
         with torch.no_grad(), torch.jit.optimized_execution(False):
             want = theirs(*their_inputs)

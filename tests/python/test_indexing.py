@@ -9,6 +9,7 @@ torch.stack([x, y], 2), torch.vstack([v, v]), torch.hstack([v, zero_d]), torch.d
 torch.column_stack([v, m]), torch.block_diag([m, v, ids]), torch.cartesian_prod([v, v])
 x.repeat(2, 1, 2, 1), v.repeat(0), m.tile([2]), m.repeat_interleave(2), x.repeat_interleave(3, 1)
 v.repeat_interleave(ids[0]), m.repeat_interleave(ids[0], 0), torch.repeat_interleave(ids[0])
+x.diff(), m.diff(2, 0, m[:1], m), mask.diff(1, 1), v.diff(99), v.diff(0, 0, v)
 x.flip([0, -1]), image.flip([2]), m.rot90(), m.rot90(2), m.rot90(-1), x.roll(a), x.roll([a, b], [1, 2])
 """
 

@@ -176,9 +176,25 @@ void declare_flips(Table& table) {
     return result.view(self.size()) if len(dims) == 0 else result)");
 }
 
+void declare_diff(Table& table) {
+  table.composite(
+      "aten::diff(Tensor self, int n=1, int dim=-1, Tensor? prepend=None, Tensor? append=None) -> Tensor", R"(
+    if n < 0:
+        raise RuntimeError("the order cannot be negative, found {}".format(n))
+    if n == 0:
+        return self.clone()
+    result = self if prepend is None else torch.cat([prepend, self], dim)
+    result = result if append is None else torch.cat([result, append], dim)
+    for _ in range(min(n, result.size(dim))):
+        later, earlier = torch.slice(result, dim, 1), torch.slice(result, dim, 0, -1)
+        result = later != earlier if result.dtype == 11 else later - earlier
+    return result)");
+}
+
 }  // namespace
 
 void declare_joining(Table& table) {
+  declare_diff(table);
   declare_cat(table);
   declare_repeats(table);
   declare_flips(table);
