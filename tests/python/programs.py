@@ -224,7 +224,16 @@ def functional(self, x, v):
 @program(("Hello, wide world", 3))
 def strings(self, text: str, n: int):
     pieces = [word.upper() for word in text.split(" ")]
-    return "-".join(pieces), text[1:n], text[-1], f"{n} of {text}", "%d!" % n, 'a\tbc"', text.find("wide")
+    return (
+        "-".join(pieces),
+        text[1:n],
+        text[-1],
+        f"{n} of {text}",
+        "%d!" % n,
+        "%s, %d" % (text, n),
+        'a\tbc"',
+        text.find("wide"),
+    )
 
 
 @program((V,))

@@ -237,6 +237,11 @@ Var* Lowerer::call_operator(std::string_view kind, Arguments given) {
   if (kind == "aten::wait" && first->type->is(TypeKind::Future))
     return out_.cast(first, first->type->elements()[0]);
   if (kind == "aten::device" && first->type->is(TypeKind::String)) return out_.constant(Value::device());
+  if (kind == "aten::percentFormat" && given.size() == 2 && ir::tuple_elements(*given[1].value->type)) {
+    const Vars fields = out_.unpack_tuple(given[1].value);
+    given.pop_back();
+    for (Var* field : fields) given.push_back({field});
+  }
   if (kind == "aten::eq" || kind == "aten::ne") {
     for (Argument& side : given) {
       if (class_of(*side.value->type, Flavor::Enum)) side.value = attribute(side.value, "value");

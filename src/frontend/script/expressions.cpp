@@ -194,12 +194,8 @@ Var* Lowerer::binary(std::string_view op, Var* left, Var* right) {
     if (op == "/") return out_.call("aten::mul", {out_.call("aten::reciprocal", {right}), left});
   }
   if (op == "//" && is_tensor(left)) return out_.call("aten::floor_divide", {left, right});
-  if (op == "%" && left->type->is(TypeKind::String)) {
-    Arguments fields = {{left}};
-    for (Var* field : right->type->is(TypeKind::Tuple) ? out_.unpack_tuple(right) : Vars{right})
-      fields.push_back({field});
-    return out_.call(Symbol("aten::percentFormat"), fields);
-  }
+  if (op == "%" && left->type->is(TypeKind::String))
+    return call_operator("aten::percentFormat", {{left}, {right}});
   if (op == "+" && left->type->is(TypeKind::Tuple) && right->type->is(TypeKind::Tuple)) {
     Vars joined = out_.unpack_tuple(left);
     for (Var* item : out_.unpack_tuple(right)) joined.push_back(item);
