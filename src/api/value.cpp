@@ -1,6 +1,7 @@
 #include "api/copies.h"
 #include "api/handles.h"
 #include "base/dict.h"
+#include "ir/quantized.h"
 
 namespace rl::api {
 namespace {
@@ -135,7 +136,8 @@ Value::Kind Value::kind() const {
     case Internal::List: return Kind::List;
     case Internal::Tuple: return Kind::Tuple;
     case Internal::Dict: return Kind::Dict;
-    case Internal::Object: return Kind::Object;
+    case Internal::Object:
+      return rl::ir::is_quantized(Access::open(*this).value) ? Kind::Opaque : Kind::Object;
     case Internal::Capsule: break;
   }
   return Kind::Opaque;

@@ -97,6 +97,8 @@ Dict& Value::dict() const { return static_cast<Dict&>(*expect(Kind::Dict).counte
 Object& Value::object() const { return static_cast<Object&>(*expect(Kind::Object).counted_); }
 
 void Value::wrong_kind(Kind expected) const {
+  if (is_object())
+    fail("expected {}, found {}", expected, static_cast<const Object&>(*counted_).type->name());
   const auto* native = capsule<Capsule>();
   fail("expected {}, found {}", expected, native ? native->describe() : to_string(kind_));
 }

@@ -3,6 +3,7 @@
 #include "interp/composites.h"
 #include "interp/structure.h"
 #include "interp/unsupported.h"
+#include "ops/quantized_forms.h"
 #include "ops/table.h"
 
 namespace rl::interp {
@@ -86,7 +87,9 @@ void Interpreter::execute(const Instruction& instruction) {
       error.locate("", "");
       throw error;
     }
-    case Opcode::Operator: returned = call_operator(*instruction.op, arguments); break;
+    case Opcode::Operator:
+      returned = call_operator(ops::form_for(*instruction.op, arguments), arguments);
+      break;
     case Opcode::Call:
       RL_ASSERT(host_);
       returned = host_->call(*instruction.node, arguments);

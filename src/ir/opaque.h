@@ -18,17 +18,6 @@ struct OpaqueTensor : Capsule {
   Values parts;         // as the file gives them
 };
 
-// Stands for (integers - zero_point) * scale.
-struct QuantizedTensor : OpaqueTensor {
-  QuantizedTensor() : OpaqueTensor("quantized") {}
-
-  Tensor integers;
-  // A float and an int; or two tensors with an element for each position along `axis`.
-  Value scale;
-  Value zero_point;
-  int64_t axis = 0;
-};
-
 // An instance of one of PyTorch's C++ classes, such as packed weights, as its __getstate__ gave it.
 struct NativeObject : Capsule {
   NativeObject(std::string class_name, Value state)

@@ -6,6 +6,7 @@
 #include "base/dict.h"
 #include "base/error.h"
 #include "ir/opaque.h"
+#include "ir/quantized.h"
 #include "ir/symbolic.h"
 #include "ir/unit.h"
 
@@ -181,7 +182,7 @@ bool conforms(const Value& value, const Type& type) {
                return fits(entry.first, parts[0]) && fits(entry.second, parts[1]);
              });
     default:
-      if (value.capsule<OpaqueTensor>()) return type.is(Kind::Tensor);
+      if (value.capsule<OpaqueTensor>() || is_quantized(value)) return type.is(Kind::Tensor);
       return !value.is_sequence() && !value.is_dict() && is_subtype(*type_of(value), type) &&
              kind_of(value) != Value::Kind::Capsule;
   }
@@ -199,7 +200,8 @@ TypePtr type_of(const Value& value) {
     case Value::Kind::String: return Type::of(Kind::String);
     case Value::Kind::List: return Type::list(common_type(value.items()));
     case Value::Kind::Dict: return type_of_dict(value.dict());
-    case Value::Kind::Object: return Type::of_class(class_of(value.object()));
+    case Value::Kind::Object:
+      return is_quantized(value) ? Type::of(Kind::Tensor) : Type::of_class(class_of(value.object()));
     case Value::Kind::Capsule: return Type::of(Kind::Unknown);
     case Value::Kind::Tuple: break;
   }

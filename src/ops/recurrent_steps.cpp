@@ -1,5 +1,6 @@
 #include "ops/recurrent_steps.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "ops/packed_batch.h"
@@ -7,12 +8,6 @@
 
 namespace rl::ops {
 namespace {
-
-PackedMatrices pack_transposed(const Tensor& weight, Steps& steps) {
-  return {weight.view({1, weight.size(1), weight.size(0)}, {0, weight.stride(1), weight.stride(0)},
-                      weight.offset()),
-          steps};
-}
 
 struct PackedDirection {
   PackedDirection(const RecurrentWeights& weights, DType dtype, Steps& steps)
@@ -63,6 +58,23 @@ void run_layer(const kernels::RecurrentShape& shape, int64_t layer, const Recurr
 }
 
 }  // namespace
+
+kernels::Cell cell_named(std::string_view name) {
+  const auto* found = std::ranges::find(kCells, name, &CellName::name);
+  if (found == std::end(kCells)) fail("there is no recurrent cell named '{}'", name);
+  return found->cell;
+}
+
+void check_tensor(const char* name, const TensorSpec& spec, DType dtype, const Shape& sizes) {
+  if (spec.sizes != sizes) fail("{} must be {}, but is {}", name, sizes, spec.sizes);
+  check_same_dtype(name, spec.dtype, "the input", dtype);
+}
+
+PackedMatrices pack_transposed(const Tensor& weight, Steps& steps) {
+  return {weight.view({1, weight.size(1), weight.size(0)}, {0, weight.stride(1), weight.stride(0)},
+                      weight.offset()),
+          steps};
+}
 
 RecurrentSteps::RecurrentSteps(const kernels::RecurrentShape& shape, std::span<const Tensor> first_states,
                                Outputs last_states, Steps& steps)

@@ -5,8 +5,25 @@
 
 #include "kernels/recurrent.h"
 #include "ops/operator.h"
+#include "ops/products.h"
 
 namespace rl::ops {
+
+struct CellName {
+  std::string_view name;
+  kernels::Cell cell;
+};
+
+inline constexpr CellName kCells[] = {{"lstm", kernels::Cell::Lstm},
+                                      {"gru", kernels::Cell::Gru},
+                                      {"rnn_tanh", kernels::Cell::Tanh},
+                                      {"rnn_relu", kernels::Cell::Relu}};
+
+kernels::Cell cell_named(std::string_view name);
+// Throws unless `spec` has these sizes, and `dtype`, which is the input's.
+void check_tensor(const char* name, const TensorSpec& spec, DType dtype, const Shape& sizes);
+// A matrix [columns, depth], as the right operand of a product.
+PackedMatrices pack_transposed(const Tensor& weight, Steps& steps);
 
 // The parameters of one direction of a layer, as PyTorch stores them. Those that it lacks are null.
 struct RecurrentWeights {

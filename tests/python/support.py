@@ -3,6 +3,7 @@
 import copy
 import io
 import textwrap
+import zipfile
 
 import numpy as np
 import torch
@@ -52,3 +53,17 @@ def assert_agrees(ours, theirs, *args, **tolerances):
         want = theirs(*their_args)
     assert_same(ours(*our_args), want, **tolerances)
     assert_same(our_args, their_args, **tolerances)
+
+
+def rewritten(archive, change=lambda name, contents: contents, compression=zipfile.ZIP_STORED):
+    """Zips the records anew, under another folder. `change` gives a record's contents, or None to drop it."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(archive)) as old, zipfile.ZipFile(buffer, "w", compression) as new:
+        new.writestr("my model/", "")
+        for path in old.namelist():
+            name = path.partition("/")[2]
+            contents = change(name, old.read(path))
+            if contents is not None:
+                new.writestr(f"my model/{name}", contents)
+        new.writestr("__MACOSX/._my model", "")
+    return buffer.getvalue()

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 import relight
-from support import archive_of, assert_agrees, assert_same
+from support import archive_of, assert_agrees, assert_same, rewritten
 
 DTYPES = [
     *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
@@ -30,20 +30,6 @@ class Holder(nn.Module):
 
     def forward(self):
         return self.held
-
-
-def rewritten(archive, change=lambda name, contents: contents, compression=zipfile.ZIP_STORED):
-    """Zips the records anew, under another folder. `change` gives a record's contents, or None to drop it."""
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(archive)) as old, zipfile.ZipFile(buffer, "w", compression) as new:
-        new.writestr("my model/", "")
-        for path in old.namelist():
-            name = path.partition("/")[2]
-            contents = change(name, old.read(path))
-            if contents is not None:
-                new.writestr(f"my model/{name}", contents)
-        new.writestr("__MACOSX/._my model", "")
-    return buffer.getvalue()
 
 
 def zip_of(files):
@@ -191,16 +177,6 @@ def test_tensors_that_cannot_be_used_do_not_stop_the_rest():
     assert_agrees(model, Unusual(), torch.ones(2))
     with pytest.raises(relight.Error, match="add: expected a tensor"):
         model.add_sparse(torch.ones(2, 2))
-
-
-@pytest.mark.filterwarnings("ignore:.*quant")
-@pytest.mark.parametrize("scheme", ["default_dynamic_qconfig", "per_channel_dynamic_qconfig"])
-def test_quantized_model_opens_and_names_its_operators(net, scheme):
-    quantization = torch.ao.quantization
-    quantized = quantization.quantize_dynamic(net, {nn.Linear: getattr(quantization, scheme)})
-    model = relight.load(archive_of(quantized))
-    with pytest.raises(relight.Error, match="quantized::linear_dynamic"):
-        model(torch.ones(1, 3))
 
 
 def test_paths_bytes_and_extra_files(net, tmp_path):

@@ -9,7 +9,6 @@
 #include "frontend/archive/globals.h"
 #include "frontend/archive/objects.h"
 #include "frontend/archive/quote.h"
-#include "ir/opaque.h"
 
 namespace rl::archive {
 namespace {
@@ -57,11 +56,7 @@ Value read_tensor(const Json& json, StorageReader& storages) {
   const Tensor tensor(storages.read(json.at("data").at("key").get<std::string>(), dtype), dtype,
                       sizes(json, "dims"), sizes(json, "strides"), integer(json.at("offset")));
   if (!json.value("isQuantized", false)) return tensor;
-  const auto quantized = make_ref<ir::QuantizedTensor>();
-  quantized->integers = tensor;
-  quantized->scale = json.at("scale").get<double>();
-  quantized->zero_point = integer(json.at("zeroPoint"));
-  return Value(Ref<Capsule>(quantized));
+  return quantized_per_tensor(tensor, json.at("scale").get<double>(), integer(json.at("zeroPoint")));
 }
 
 const Value& numbered(const Values& table, const Json& number, std::string_view what) {

@@ -9,6 +9,7 @@
 #include "frontend/archive/pickle.h"
 #include "frontend/archive/quote.h"
 #include "ir/opaque.h"
+#include "ir/quantized.h"
 
 namespace rl::archive {
 namespace {
@@ -95,25 +96,43 @@ Tensor with_flags_applied(const Tensor& tensor, const Dict& flags) {
   return tensor.with_storage(Ref(&copy.storage()));
 }
 
-void set_quantization(ir::QuantizedTensor& tensor, const Value& description) {
-  const Values& parts = tuple_items(description, 3, "a tensor's quantization");
-  const std::string& scheme = parts[0].string();
-  if (scheme == "per_tensor_affine") {
-    tensor.scale = parts[1].to_float();
-    tensor.zero_point = parts[2].to_int();
-    return;
+// A float32 weight with these sizes, which has as many elements as `tensor`.
+Tensor float_weight(const Tensor& tensor, const Sizes& sizes) {
+  const Tensor copy = converted(tensor, DType::Float32);
+  copy.storage().mark_as_weight();
+  return copy.view(sizes, contiguous_strides(sizes), 0);
+}
+
+// The zero points apply in turn, each to a run of elements.
+Value quantized(const Tensor& integers, std::span<const float> zero_points, int64_t run,
+                ir::Quantized parts) {
+  if (integers.dtype() != DType::Int8 && integers.dtype() != DType::UInt8)
+    return opaque("qint32", {integers});
+  const Tensor levels = converted(integers, DType::Float32);
+  float* const elements = levels.mutable_data<float>();
+  for (int64_t start = 0; start < levels.numel(); start += run) {
+    const float zero_point = zero_points[start / run % zero_points.size()];
+    for (float& element : std::span(elements + start, run)) element -= zero_point;
   }
-  if (!scheme.starts_with("per_channel_affine")) fail("unknown quantization scheme {}", quote(scheme));
-  tensor.scale = parts[1].tensor();
-  tensor.zero_point = parts[2].tensor();
-  tensor.axis = tuple_items(description, 4, "a tensor's quantization")[3].to_int();
-  const Tensor& integers = tensor.integers;
-  if (tensor.axis < 0 || tensor.axis >= integers.rank() ||
-      tensor.scale.tensor().numel() != integers.size(tensor.axis) ||
-      tensor.zero_point.tensor().numel() != integers.size(tensor.axis)) {
-    fail("scales {} and zero points {} do not fit axis {} of a quantized tensor of shape {}",
-         tensor.scale.tensor().sizes(), tensor.zero_point.tensor().sizes(), tensor.axis, integers.sizes());
+  levels.storage().mark_as_weight();
+  parts.levels = levels;
+  parts.dtype = integers.dtype() == DType::Int8 ? ir::kQInt8 : ir::kQUInt8;
+  return ir::to_value(parts);
+}
+
+Value quantized_per_channel(const Tensor& integers, const Tensor& scales, const Tensor& zero_points,
+                            int64_t axis) {
+  if (axis < 0 || axis >= integers.rank() || scales.numel() != integers.size(axis) ||
+      zero_points.numel() != integers.size(axis)) {
+    fail("scales {} and zero points {} do not fit axis {} of a quantized tensor of shape {}", scales.sizes(),
+         zero_points.sizes(), axis, integers.sizes());
   }
+  Sizes sizes(integers.rank() - axis, 1);
+  sizes[0] = integers.size(axis);
+  const Tensor zeros = float_weight(zero_points, sizes);
+  return quantized(integers, std::span(zeros.data<float>(), zeros.numel()),
+                   contiguous_strides(integers.sizes())[axis],
+                   {.scale = float_weight(scales, sizes), .zero_point = zeros});
 }
 
 }  // namespace
@@ -158,10 +177,19 @@ Value rebuild_quantized_tensor(const Value& arguments) {
   const Values& parts = tuple_items(arguments, 5, "a quantized tensor");
   const StorageRecord& record = record_in(parts);
   if (!record.unreadable.empty()) return opaque(record.unreadable, parts);
-  const auto tensor = make_ref<ir::QuantizedTensor>();
-  tensor->integers = view_of(record, parts);
-  set_quantization(*tensor, parts[4]);
-  return Value(Ref<Capsule>(tensor));
+  const Tensor integers = view_of(record, parts);
+  const Values& how = tuple_items(parts[4], 3, "a tensor's quantization");
+  const std::string& scheme = how[0].string();
+  if (scheme == "per_tensor_affine")
+    return quantized_per_tensor(integers, how[1].to_float(), how[2].to_int());
+  if (!scheme.starts_with("per_channel_affine")) fail("unknown quantization scheme {}", quote(scheme));
+  const int64_t axis = tuple_items(parts[4], 4, "a tensor's quantization")[3].to_int();
+  return quantized_per_channel(integers, how[1].tensor(), how[2].tensor(), axis);
+}
+
+Value quantized_per_tensor(const Tensor& integers, double scale, int64_t zero_point) {
+  const float zero_points[] = {static_cast<float>(zero_point)};
+  return quantized(integers, zero_points, integers.numel(), {.scale = scale, .zero_point = zero_point});
 }
 
 Value rebuild_sparse_tensor(const Value& arguments) {

@@ -30,4 +30,6 @@ Value rebuild_tensor(const Value& arguments);
 Value rebuild_quantized_tensor(const Value& arguments);
 Value rebuild_sparse_tensor(const Value& arguments);
 
+Value quantized_per_tensor(const Tensor& integers, double scale, int64_t zero_point);
+
 }  // namespace rl::archive

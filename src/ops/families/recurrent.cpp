@@ -10,25 +10,6 @@ namespace {
 
 using kernels::Cell;
 
-struct CellName {
-  std::string_view name;
-  Cell cell;
-};
-
-constexpr CellName kCells[] = {
-    {"lstm", Cell::Lstm}, {"gru", Cell::Gru}, {"rnn_tanh", Cell::Tanh}, {"rnn_relu", Cell::Relu}};
-
-Cell cell_named(std::string_view name) {
-  const auto* found = std::ranges::find(kCells, name, &CellName::name);
-  if (found == std::end(kCells)) fail("there is no recurrent cell named '{}'", name);
-  return found->cell;
-}
-
-void check_tensor(const char* name, const TensorSpec& spec, DType dtype, const Shape& sizes) {
-  if (spec.sizes != sizes) fail("{} must be {}, but is {}", name, sizes, spec.sizes);
-  check_same_dtype(name, spec.dtype, "the input", dtype);
-}
-
 void check_input(const TensorSpec& input, int64_t rank) {
   if (input.rank() != rank) fail("the input must have {} dimensions, but is {}", rank, input.sizes);
   if (!is_floating(input.dtype)) fail("the input must have a floating dtype, but is {}", input.dtype);

@@ -1,6 +1,7 @@
 #include "passes/specialize/importer.h"
 
 #include "base/dict.h"
+#include "ir/quantized.h"
 #include "ir/unit.h"
 
 namespace rl::passes {
@@ -51,8 +52,10 @@ Value Importer::import(Source description, const Value& value) {
   const size_t slots = value.is_object() ? value.object().slots.size() : 0;
   by_copy_.emplace(copy.identity(), Imported{source, value, copy, std::vector(slots, SlotState::Unread)});
   copy_of_original_.emplace(value.identity(), copy.identity());
-  // Operators compare enums without reading their slots through us.
-  if (value.is_object() && ir::class_of(value.object()).flavor == ir::ClassType::Flavor::Enum) {
+  // Operators read the slots of enums and quantized tensors, and not through us.
+  const bool is_enum =
+      value.is_object() && ir::class_of(value.object()).flavor == ir::ClassType::Flavor::Enum;
+  if (is_enum || ir::is_quantized(value)) {
     for (size_t slot = 0; slot < slots; ++slot) before_read(copy, slot);
   }
   return copy;

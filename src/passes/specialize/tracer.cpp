@@ -3,6 +3,7 @@
 #include "interp/composites.h"
 #include "interp/structure.h"
 #include "ops/grad_mode.h"
+#include "ops/quantized_forms.h"
 #include "passes/specialize.h"
 #include "passes/specialize/exporter.h"
 
@@ -141,7 +142,7 @@ class Tracer {
 
   Value execute(const Instruction& instruction, Values arguments) {
     switch (instruction.opcode) {
-      case Opcode::Operator: return apply(*instruction.op, arguments);
+      case Opcode::Operator: return apply(ops::form_for(*instruction.op, arguments), arguments);
       case Opcode::Unsupported: fail("unsupported operator");
       case Opcode::Call: throw Break();
       case Opcode::GetAttr: importer_.before_read(arguments[0], instruction.slot); break;
