@@ -283,20 +283,6 @@ void declare_vector_norms(Table& table) {
       Statistic::Norm, kOrderAndDimAs);
   declare(table, "frobenius_norm.dim(Tensor self, int[1] dim, bool keepdim=False)", Statistic::Norm,
           kAlongDim);
-  table.composite(
-      "aten::linalg_norm(Tensor self, Scalar? ord=None, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
-      R"(
-      if ord is None:
-          return torch.linalg_vector_norm(self, 2, dim, keepdim, dtype=dtype)
-      if (self.dim() if dim is None else len(dim)) != 1:
-          raise RuntimeError("of the matrix norms, only the Frobenius norm is supported")
-      return torch.linalg_vector_norm(self, ord, dim, keepdim, dtype=dtype))");
-  table.composite(
-      "aten::linalg_norm.ord_str(Tensor self, str ord, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
-      R"(
-      if ord != "fro":
-          raise RuntimeError("of the matrix norms, only the Frobenius norm is supported")
-      return torch.linalg_vector_norm(self, 2, dim, keepdim, dtype=dtype))");
 }
 
 void declare_distances(Table& table) {

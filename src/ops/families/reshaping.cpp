@@ -110,10 +110,7 @@ void declare_transposes(Table& table) {
     table.composite(text("aten::matrix_H{}(Tensor(a) self) -> Tensor(a)", overload),
                     "return torch.adjoint(self)");
   }
-  table.composite("aten::adjoint(Tensor(a) self) -> Tensor(a)", R"(
-    if self.is_complex():
-        raise RuntimeError("conjugate views of complex tensors are not supported")
-    return torch.mT(self))");
+  table.composite("aten::adjoint(Tensor(a) self) -> Tensor(a)", "return torch.mT(self).conj()");
   table.composite("aten::swapaxes(Tensor(a) self, int axis0, int axis1) -> Tensor(a)",
                   "return self.transpose(axis0, axis1)");
   table.composite("aten::swapdims(Tensor(a) self, int dim0, int dim1) -> Tensor(a)",

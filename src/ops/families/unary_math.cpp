@@ -38,6 +38,12 @@ double inverse_erf(double x) {
   return std::copysign(y, x);
 }
 
+// std::abs guards against overflow at ten times the cost, and spectrograms call this on every bin.
+double modulus(Complex128 x) {
+  const double square = x.real() * x.real() + x.imag() * x.imag();
+  return std::isnormal(square) ? std::sqrt(square) : std::abs(x);
+}
+
 constexpr auto kNegated = [](auto x) { return -x; };
 constexpr auto kMagnitude = [](auto x) { return std::abs(x); };
 constexpr auto kSignum = [](auto x) { return static_cast<decltype(x)>((x > 0) - (x < 0)); };
@@ -52,7 +58,7 @@ constexpr Elementwise kNeg{
 constexpr Elementwise kAbs{
     .real = kMagnitude,
     .integer = [](int64_t x) { return x < 0 ? wrapping_neg(x) : x; },
-    .complex = kMagnitude,
+    .complex = [](Complex128 x) { return modulus(x); },
     .lanes = lanes_of<LaneCode::Abs>,
 };
 constexpr Elementwise kSign{
@@ -140,7 +146,7 @@ void declare_trigonometry(Table& table) {
       .alias("aten::special_sinc");
 }
 
-void declare_special_functions(Table& table) {
+void declare_sigmoids_and_gamma(Table& table) {
   declare_unary(table, "sigmoid", kSigmoid).in_place().alias("aten::special_expit");
   declare_unary(table, "erf", kErf).in_place().alias("aten::special_erf");
   declare_unary(table, "erfc", kErfc).in_place().alias("aten::special_erfc");
@@ -188,7 +194,7 @@ void declare_unary_math(Table& table) {
   declare_unary(table, "sgn", kSign).in_place();
   declare_exponentials(table);
   declare_trigonometry(table);
-  declare_special_functions(table);
+  declare_sigmoids_and_gamma(table);
   declare_rounding(table);
 }
 
