@@ -95,6 +95,8 @@ HWY_INLINE V unary(V x, [[maybe_unused]] V a, [[maybe_unused]] V b) {
   if constexpr (kCode == Rsqrt) return hn::Div(splat(1), hn::Sqrt(x));
   if constexpr (kCode == Floor) return hn::Floor(x);
   if constexpr (kCode == Ceil) return hn::Ceil(x);
+  if constexpr (kCode == Trunc) return hn::Trunc(x);
+  if constexpr (kCode == Round) return hn::Round(x);
   if constexpr (kCode == Exp) return math::exp(x);
   if constexpr (kCode == Expm1) return math::expm1(x);
   if constexpr (kCode == Log) return math::log(x);

@@ -30,6 +30,8 @@ enum class LaneCode : uint8_t {
   Rsqrt,
   Floor,
   Ceil,
+  Trunc,
+  Round,  // halves go to even
   Exp,
   Expm1,
   Log,
@@ -56,6 +58,12 @@ inline constexpr int kLaneCodes = static_cast<int>(LaneCode::Select) + 1;
 
 // How many lanes the code reads.
 constexpr int arity(LaneCode code) { return 1 + (code >= LaneCode::Add) + (code >= LaneCode::MulAdd); }
+
+// Whether the code costs some twenty instructions, rather than a few.
+constexpr bool is_transcendental(LaneCode code) {
+  using enum LaneCode;
+  return (code >= Gelu && code <= Tanh) || (code >= Elu && code <= Mish) || (code >= Exp && code <= Cos);
+}
 
 struct LaneOp {
   LaneCode code = LaneCode::Identity;

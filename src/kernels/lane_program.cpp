@@ -10,19 +10,12 @@ namespace {
 // A few buffers of this size and the tile's inputs fit in 32 KB together.
 constexpr int64_t kBufferFloats = 1024;
 
-// Roughly, in additions.
-int64_t cost_of(LaneCode code) {
-  using enum LaneCode;
-  const bool transcendental =
-      (code >= Gelu && code <= Tanh) || (code >= Elu && code <= Mish) || (code >= Exp && code <= Cos);
-  return transcendental ? 4 : 1;
-}
-
 TileLoop::Limits tile_limits(std::span<const LaneInstruction> instructions) {
   // A thread is worth waking for some microseconds of work.
   constexpr int64_t kAdditionsPerThread = 1 << 15;
   int64_t cost = 0;
-  for (const LaneInstruction& instruction : instructions) cost += cost_of(instruction.op.code);
+  for (const LaneInstruction& instruction : instructions)
+    cost += is_transcendental(instruction.op.code) ? 4 : 1;
   const int64_t elements = instructions.size() == 1 ? 8 * kBufferFloats : kBufferFloats;
   return {elements, elements, kAdditionsPerThread / cost};
 }

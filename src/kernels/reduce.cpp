@@ -55,7 +55,7 @@ void reduce_all(const Reduction& reduction, int64_t length, const float* input, 
   *output = finish(reduction, hn::GetLane(Merge::run(totals, parts)));
 }
 
-// Folds the rows of a strip that is kStrip wide, or else of `width` columns that fit in one vector.
+// Folds the rows of a strip of several whole vectors, or else of `width` columns that fit in one.
 template <Reducer kReducer, int kVectors>
 void fold_strip(const float* input, int64_t rows, int64_t stride, int64_t width, const V* centres,
                 V* results) {
@@ -102,7 +102,12 @@ void reduce_columns(const Reduction& reduction, const AxisSplit& split, int64_t 
                     float* output) {
   if (columns == kStrip)
     return reduce_strip<kReducer, kStripVectors>(reduction, split, kLanes, input, output);
-  for (int64_t i = 0; i < columns; i += kLanes) {
+  int64_t i = 0;
+  if (columns >= 2 * kLanes) {
+    reduce_strip<kReducer, 2>(reduction, split, kLanes, input, output);
+    i = 2 * kLanes;
+  }
+  for (; i < columns; i += kLanes) {
     reduce_strip<kReducer, 1>(reduction, split, std::min(kLanes, columns - i), input + i, output + i);
   }
 }

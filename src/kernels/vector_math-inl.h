@@ -23,6 +23,9 @@ inline constexpr float kLn2High = 0.693359375f;
 inline constexpr float kLn2Low = -2.12194440e-4f;
 // Adding this rounds a small float to an integer, which then sits in the sum's low bits.
 inline constexpr float kRounder = 0x1.8p23f;
+// The same, but the low bits are then those of the exponent of two to that integer.
+inline constexpr float kBiasedRounder = kRounder + 127;
+inline constexpr float kLog2E = 1.44269504f;
 
 template <class V>
 HWY_INLINE V splat(float value) {
@@ -63,12 +66,17 @@ HWY_INLINE V polynomial(V x, float constant, Rest... rest) {
   }
 }
 
+// 2^n, given n + kBiasedRounder.
+template <class V>
+HWY_INLINE V power_of_biased(V biased) {
+  const hn::DFromV<V> d;
+  return hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<decltype(d)>(), biased)));
+}
+
 // 2^n, for a whole n in [-126, 127].
 template <class V>
 HWY_INLINE V power_of_two(V n) {
-  const hn::DFromV<V> d;
-  const auto biased = hn::BitCast(hn::RebindToSigned<decltype(d)>(), hn::Add(n, splat<V>(kRounder + 127)));
-  return hn::BitCast(d, hn::ShiftLeft<23>(biased));
+  return power_of_biased(hn::Add(n, splat<V>(kBiasedRounder)));
 }
 
 // x * 2^n, for a whole n in [-252, 254].
@@ -84,7 +92,7 @@ HWY_INLINE V scaled(V x, V n) {
 // Finds a whole n, and returns q, such that e^x = 2^n * (1 + q).
 template <class V>
 HWY_INLINE V reduce_exp(V x, V& n) {
-  n = hn::Sub(hn::MulAdd(x, splat<V>(1.44269504f), splat<V>(kRounder)), splat<V>(kRounder));
+  n = hn::Sub(hn::MulAdd(x, splat<V>(kLog2E), splat<V>(kRounder)), splat<V>(kRounder));
   const V r = hn::NegMulAdd(n, splat<V>(kLn2Low), hn::NegMulAdd(n, splat<V>(kLn2High), x));
   const V tail = polynomial(r, 0.49999997f, 0.166665435f, 0.0416672006f, 0.00836658012f, 0.00138825097f);
   return hn::MulAdd(hn::Mul(r, r), tail, r);
@@ -157,12 +165,20 @@ HWY_INLINE V tanh(V x) {
   return hn::CopySign(hn::Div(grown, hn::Add(grown, splat<V>(2))), x);
 }
 
-// 1 + e^-x, whose reciprocal is the sigmoid.
+// 2^f, for f in [-1/2, 1/2].
+template <class V>
+HWY_INLINE V exp2_of_fraction(V f) {
+  return polynomial(f, 1.0f, 0.693147004f, 0.240222424f, 0.0555073358f, 0.00967151299f, 0.00132647261f);
+}
+
+// 1 + e^-x, whose reciprocal is the sigmoid. Its relative error grows to 1e-6 where e^-x nears overflow,
+// which saves the second step of the range reduction. 2^128 is infinity, as it should be here.
 template <class V>
 HWY_INLINE V sigmoid_divisor(V x) {
-  V n;
-  const V q = reduce_exp(at_most(at_least(hn::Neg(x), splat<V>(-20)), splat<V>(89)), n);
-  return hn::Add(scaled(hn::Add(q, splat<V>(1)), n), splat<V>(1));
+  const V bounded = at_most(at_least(x, splat<V>(-89)), splat<V>(20));
+  const V biased = hn::MulAdd(bounded, splat<V>(-kLog2E), splat<V>(kBiasedRounder));
+  const V fraction = hn::MulAdd(bounded, splat<V>(-kLog2E), hn::Sub(splat<V>(kBiasedRounder), biased));
+  return hn::MulAdd(exp2_of_fraction(fraction), power_of_biased(biased), splat<V>(1));
 }
 
 template <class V>
@@ -188,13 +204,12 @@ HWY_INLINE V erf(V x) {
 // error for x < -1 is small in absolute terms only.
 template <class V>
 HWY_INLINE V gelu(V x) {
-  const auto saturates = hn::Gt(hn::Abs(x), splat<V>(6));
-  const V t = polynomial(hn::IfThenZeroElse(saturates, hn::Abs(x)), -1.0f, -1.15111625f, -0.459095448f,
-                         -0.0528658293f, 0.00761185167f, -0.00055614661f, -1.55463003e-05f, 4.37378822e-06f);
-  const V n = hn::Sub(hn::Add(t, splat<V>(kRounder)), splat<V>(kRounder));
-  const V fraction = polynomial(hn::Sub(t, n), 1.0f, 0.693147004f, 0.240222424f, 0.0555073358f,
-                                0.00967151299f, 0.00132647261f);
-  const V tail = hn::IfThenZeroElse(saturates, hn::Mul(fraction, power_of_two(n)));
+  const V t = polynomial(hn::Abs(x), -1.0f, -1.15111625f, -0.459095448f, -0.0528658293f, 0.00761185167f,
+                         -0.00055614661f, -1.55463003e-05f, 4.37378822e-06f);
+  const V biased = hn::Add(t, splat<V>(kBiasedRounder));
+  const V fraction = exp2_of_fraction(hn::Sub(t, hn::Sub(biased, splat<V>(kBiasedRounder))));
+  const V tail =
+      hn::IfThenZeroElse(hn::Gt(hn::Abs(x), splat<V>(6)), hn::Mul(fraction, power_of_biased(biased)));
   return hn::Mul(x, hn::IfThenElse(hn::Lt(x, splat<V>(0)), tail, hn::Sub(splat<V>(1), tail)));
 }
 

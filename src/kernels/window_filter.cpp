@@ -32,6 +32,40 @@ struct Taps {
   int64_t weight_stride;
 };
 
+// Reads a row at any places. Those of neighbouring windows mostly lie within two vectors, and to permute
+// these is several times as quick as to gather.
+class RowPicker {
+ public:
+  using Ints = hn::RebindToSigned<D>;
+
+  HWY_INLINE RowPicker(const float* row, int64_t length, int32_t first)
+      : row_(row),
+        first_(first),
+        low_(load_from(row, length, first)),
+        high_(load_from(row, length, first + kLanes)) {}
+
+  HWY_INLINE V at(hn::Vec<Ints> places, hn::Mask<Ints> live) const {
+    const Ints ints;
+    const auto near = hn::IfThenElseZero(live, hn::Sub(places, hn::Set(ints, first_)));
+    if (!hn::AllTrue(ints, hn::Eq(hn::And(near, hn::Set(ints, -2 * kLanes)), hn::Zero(ints)))) {
+      return hn::GatherIndex(d, row_, hn::IfThenElseZero(live, places));
+    }
+    const auto lanes = hn::IndicesFromVec(d, hn::And(near, hn::Set(ints, kLanes - 1)));
+    return hn::IfThenElse(hn::RebindMask(d, hn::Lt(near, hn::Set(ints, kLanes))),
+                          hn::TableLookupLanes(low_, lanes), hn::TableLookupLanes(high_, lanes));
+  }
+
+ private:
+  static HWY_INLINE V load_from(const float* row, int64_t length, int64_t start) {
+    return start < length ? load_first(d, row + start, std::min(kLanes, length - start)) : hn::Zero(d);
+  }
+
+  const float* row_;
+  int32_t first_;
+  V low_;
+  V high_;
+};
+
 template <bool kMaximum>
 class Filter {
  public:
@@ -45,7 +79,7 @@ class Filter {
       const float* plane = input + slice / depth.size() * plane_size;
       const float* folded = fold_rows(plane, slice % depth.size(), row % height.size(), buffer);
       float* result = output + row * width.size() * windows_.channels;
-      windows_.channels == 1 ? filter_by_gathering(folded, result) : filter_channels(folded, result);
+      windows_.channels == 1 ? filter_one_channel(folded, result) : filter_channels(folded, result);
     }
   }
 
@@ -114,18 +148,19 @@ class Filter {
       fold(taps_of(2, x, row, channels), 1, false, channels, output + x * channels);
   }
 
-  void filter_by_gathering(const float* row, float* output) const {
+  void filter_one_channel(const float* row, float* output) const {
     const hn::RebindToSigned<D> ints;
     const AxisWindows& along = windows_.axes[2];
     for (int64_t x = 0; x < along.size(); x += kLanes) {
       const int64_t width = std::min(kLanes, along.size() - x);
       const auto counts = load_first(ints, along.counts.data() + x, width);
       auto places = load_first(ints, along.starts.data() + x, width);
+      const RowPicker picker(row, along.input_size, along.starts[x]);
       V total = start();
       for (int32_t tap = 0;; ++tap) {
         const auto live = hn::Lt(hn::Set(ints, tap), counts);
         if (hn::AllFalse(ints, live)) break;
-        const V taps = hn::GatherIndex(d, row, hn::IfThenElseZero(live, places));
+        const V taps = picker.at(places, live);
         const V weights =
             kMaximum ? total : load_first(d, filter_.weights(2) + tap * along.weight_stride() + x, width);
         total = hn::IfThenElse(hn::RebindMask(d, live), take(total, taps, weights), total);

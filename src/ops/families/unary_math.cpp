@@ -106,8 +106,8 @@ constexpr auto kLogGamma = real_function([](double x) { return std::lgamma(x); }
 
 constexpr auto kFloor = rounding([](double x) { return std::floor(x); }, lanes_of<LaneCode::Floor>);
 constexpr auto kCeil = rounding([](double x) { return std::ceil(x); }, lanes_of<LaneCode::Ceil>);
-constexpr auto kTrunc = rounding([](double x) { return std::trunc(x); });
-constexpr auto kRound = rounding([](double x) { return std::nearbyint(x); });
+constexpr auto kTrunc = rounding([](double x) { return std::trunc(x); }, lanes_of<LaneCode::Trunc>);
+constexpr auto kRound = rounding([](double x) { return std::nearbyint(x); }, lanes_of<LaneCode::Round>);
 
 void declare_exponentials(Table& table) {
   declare_unary(table, "reciprocal", kReciprocal).in_place();

@@ -29,8 +29,8 @@ const UnaryCase kUnaryCases[] = {
     {{Affine, 2, -0.0f}, [](double x) { return x * 2; }},
     {{Gelu}, [](double x) { return x / 2 * std::erfc(-x / std::sqrt(2.0)); }, 2e-7},
     {{GeluTanh}, [](double x) { return x * logistic(1.5957691216 * (x + 0.044715 * x * x * x)); }, 1e-7},
-    {{Silu}, [](double x) { return x * logistic(x); }, 1e-35},
-    {{Sigmoid}, logistic},
+    {{Silu}, [](double x) { return x * logistic(x); }, 1e-8},
+    {{Sigmoid}, logistic, 1e-9},
     {{Tanh}, std::tanh},
     {{HardSwish}, [](double x) { return x * ramp(x); }},
     {{HardSigmoid}, ramp},
@@ -47,6 +47,8 @@ const UnaryCase kUnaryCases[] = {
     {{Rsqrt}, [](double x) { return 1 / std::sqrt(x); }},
     {{Floor}, std::floor},
     {{Ceil}, std::ceil},
+    {{Trunc}, std::trunc},
+    {{Round}, std::nearbyint},
     {{Exp}, std::exp, 3e-45},
     {{Expm1}, std::expm1},
     {{Log}, std::log},
@@ -57,7 +59,8 @@ const UnaryCase kUnaryCases[] = {
 };
 
 std::vector<float> probing_values() {
-  std::vector<float> values = {0, -0.0f, 1, -1, kInfinity, -kInfinity, kNaN, 1e-42f, 3e38f, -3e38f, 88.7f};
+  std::vector<float> values = {0,      -0.0f, 1,      -1,    kInfinity, -kInfinity, kNaN,
+                               1e-42f, 3e38f, -3e38f, 88.7f, 2.5f,      -0.5f,      0.49999997f};
   for (const float scale : {1e-20f, 1e-4f, 1.0f, 7.0f, 110.0f, 2e4f, 1e30f}) {
     for (const float value : random_values(601, values.size())) values.push_back(value * scale);
   }
