@@ -1,0 +1,83 @@
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <cmath>
+#include <cstdlib>
+#include <new>
+
+#include "relight/relight.h"
+
+namespace {
+
+std::atomic<int64_t> allocations = 0;
+
+void* counted(size_t size, size_t alignment) {
+  ++allocations;
+  void* memory = std::aligned_alloc(alignment, (size / alignment + 1) * alignment);
+  if (!memory) throw std::bad_alloc();
+  return memory;
+}
+
+}  // namespace
+
+// The standard library builds its other forms of new and delete on these.
+void* operator new(size_t size) { return counted(size, alignof(std::max_align_t)); }
+void* operator new(size_t size, std::align_val_t alignment) {
+  return counted(size, std::max(static_cast<size_t>(alignment), alignof(std::max_align_t)));
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t /*size*/) noexcept { std::free(memory); }
+void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
+
+namespace relight {
+namespace {
+
+constexpr int64_t kWidth = 8;
+
+// A recurrent cell with state that is replaced and state that is written in place.
+Module cell() {
+  const Tensor weight = Tensor::zeros(DType::Float32, {kWidth, kWidth});
+  for (int64_t row = 0; row < kWidth; ++row) weight.mutable_data<float>()[row * kWidth + row] = 0.5F;
+  const Tensor zeros = Tensor::zeros(DType::Float32, {1, kWidth});
+  Module module("cell", {.threads = 2}, {{"weight", weight}, {"hidden", zeros}, {"total", zeros}});
+  module.define(R"(
+def forward(self, x, gain: float):
+    self.hidden = torch.tanh(torch.linear(self.hidden, self.weight) + x)
+    self.total.add_(self.hidden)
+    return self.hidden * gain, self.total[:, :1]
+)");
+  return module;
+}
+
+TEST(Allocation, IsCountedInsideTheLibrary) {
+  const int64_t before = allocations;
+  Tensor::zeros(DType::Float32, {4});
+  EXPECT_GT(allocations, before);
+}
+
+TEST(Allocation, APreparedCallIntoTheCallersBuffersMakesNone) {
+  const Method forward = cell().get_method("forward");
+  float x[kWidth] = {0.25F};
+  float y[kWidth];
+  float total = 0;
+  const Tensor input = Tensor::borrow(x, {1, kWidth});
+  const Tensor outputs[] = {Tensor::borrow(y, {1, kWidth}), Tensor::borrow(&total, {1, 1})};
+  forward.prepare({input, 2});
+
+  constexpr int kCalls = 20;
+  const int64_t before = allocations;
+  for (int call = 0; call < kCalls; ++call) forward.run_into({input, 2}, outputs);
+  EXPECT_EQ(allocations - before, 0);
+
+  float hidden = 0;
+  float sum = 0;
+  for (int call = 0; call < kCalls; ++call) {
+    hidden = std::tanh(0.5F * hidden + x[0]);
+    sum += hidden;
+  }
+  EXPECT_NEAR(y[0], 2 * hidden, 1e-5);
+  EXPECT_NEAR(total, sum, 1e-4);
+}
+
+}  // namespace
+}  // namespace relight
