@@ -17,6 +17,8 @@ namespace {
 
 // Neighbours in a row that share their inputs. With seven taps and one input they fill 15 registers.
 constexpr int kPixels = 7;
+// An input of this size is still in the second-level cache.
+constexpr int64_t kCachedElements = 256 << 10;
 
 // The taps of one output that fall inside the input.
 struct TapRange {
@@ -41,6 +43,7 @@ struct Row {
   int64_t input_row_stride;
   T* out;
   Epilogue<T> epilogue;
+  const T* upcoming;  // the input rows that the next output row adds, if they are worth fetching
 };
 
 // Bit i of `inside` says whether the i-th input column exists.
@@ -69,6 +72,12 @@ HWY_INLINE void add_input_row(VectorOf<float> (&sums)[kPixels][kVectors], const 
   }
 }
 
+template <int64_t kCount>
+HWY_INLINE void fetch_floats(const float* first) {
+  HWY_UNROLL(8)
+  for (int64_t i = 0; i < kCount; i += system::kAlignment / sizeof(float)) fetch_ahead(first + i);
+}
+
 // Does whole groups of kVectors from `channel` on, and returns where it stopped. The columns in
 // kSurelyInside need no test.
 template <int kKernel, int kStride, int kVectors, uint32_t kSurelyInside>
@@ -90,6 +99,11 @@ HWY_NOINLINE int64_t convolve_channels(const Row<float>& row, int64_t x, uint32_
       add_input_row<kKernel, kStride>(sums, input + y * row.input_row_stride + channel, input_stride,
                                       inside | kSurelyInside, row.weights + y * kKernel * channels + channel,
                                       channels);
+    }
+    if (row.upcoming) {
+      const int64_t done = x * channels + channel * kPixels;
+      fetch_floats<kStride * kStride * kPixels * kStep>(row.upcoming + kStride * kStride * done);
+      fetch_floats<kPixels * kStep>(row.out + width.output * channels + done);
     }
     finish_tile<float>(sums, epilogue.at(0, channel), pixels, out + channel, channels);
   }
@@ -150,14 +164,17 @@ void convolve_unrolled(RowKernel kernel, const ConvolutionShape& shape, const Co
   const auto& [depth, height, width] = shape.axes;
   const int64_t y = row % height.output;
   const TapRange taps(height, y);
+  const float* const image = data.input + row / height.output * shape.batch_stride;
+  // The processor's own prefetching loses track of so many short runs.
+  const bool fetches = shape.batch * height.input * width.input * shape.in_channels > kCachedElements;
   kernel({.shape = shape,
-          .input = data.input + row / height.output * shape.batch_stride +
-                   height.position(y, taps.begin) * height.input_stride,
+          .input = image + height.position(y, taps.begin) * height.input_stride,
           .weights = data.weights + taps.begin * width.kernel * shape.out_channels,
           .input_rows = taps.end - taps.begin,
           .input_row_stride = height.dilation * height.input_stride,
           .out = data.out + row * width.output * shape.out_channels,
-          .epilogue = data.epilogue.at(row * width.output, 0)});
+          .epilogue = data.epilogue.at(row * width.output, 0),
+          .upcoming = fetches ? image + height.position(y, height.kernel) * height.input_stride : nullptr});
 }
 
 // Any shape, one pixel at a time.

@@ -14,6 +14,8 @@ namespace rl::kernels {
 namespace {
 
 constexpr int64_t kMostTiles = 56;
+// So few weights stay in the cache from one block of tiles to the next.
+constexpr int64_t kCachedWeights = 64 << 10;
 // One cache line between points, which would otherwise all fall in the same cache set.
 constexpr int64_t kSkew = system::kAlignment / sizeof(float);
 
@@ -89,13 +91,7 @@ class TileBlock {
   void multiply(int64_t begin, int64_t end) const {
     for (int64_t channel = 0; channel < shape_.in_channels; channel += kBlockChannels) {
       for (int64_t column = begin; column < end; column += kernel_.width) {
-        const bool has_more_columns = column + kernel_.width < end;
-        const bool has_more_channels = channel + kBlockChannels < shape_.in_channels;
-        const Filters next = has_more_columns    ? filters_at(channel, column + kernel_.width)
-                             : has_more_channels ? filters_at(channel + kBlockChannels, begin)
-                                                 : filters_at(0, end < shape_.out_channels ? end : 0);
-        const Upcoming upcoming =
-            Upcoming::halves_of(std::span(next.data, next.depth * kFilterTaps * next.width));
+        const Upcoming upcoming = upcoming_after(channel, column, begin, end);
         for (int row = 0; row < kPointSide; ++row) {
           multiply_row(row, channel, filters_at(channel, column), column - begin,
                        upcoming.part(row, upcoming.bytes / kPointSide));
@@ -128,6 +124,35 @@ class TileBlock {
     const int64_t width = std::min(kernel_.width, shape_.out_channels - column);
     return {data_.weights + (column * shape_.in_channels + channel * width) * kFilterTaps,
             std::min(kBlockChannels, shape_.in_channels - channel), width};
+  }
+
+  Upcoming upcoming_after(int64_t channel, int64_t column, int64_t begin, int64_t end) const {
+    const bool is_last = channel + kBlockChannels >= shape_.in_channels;
+    if (is_last && shape_.in_channels * shape_.out_channels * kFilterTaps <= kCachedWeights) {
+      const Upcoming pixels = upcoming_pixels();
+      return pixels.part((column - begin) / kernel_.width,
+                         pixels.bytes / divide_up(end - begin, kernel_.width));
+    }
+    const Filters next = column + kernel_.width < end ? filters_at(channel, column + kernel_.width)
+                         : is_last                    ? filters_at(0, end < shape_.out_channels ? end : 0)
+                                                      : filters_at(channel + kBlockChannels, begin);
+    return Upcoming::halves_of(std::span(next.data, next.depth * kFilterTaps * next.width));
+  }
+
+  // The rows of pixels that this block writes, and their residual or else about the next block's input.
+  Upcoming upcoming_pixels() const {
+    const int64_t width = shape_.axes[2].output;
+    const auto first_pixel = [&](int64_t tile) {
+      const TilePlace place(shape_, tile);
+      return (place.image * shape_.axes[1].output + place.y) * width;
+    };
+    const int64_t begin = first_pixel(first_);
+    const int64_t end = first_pixel(first_ + count_ - 1) + kTileSide * width;
+    const float* residual = data_.epilogue.at(begin, 0).residual;
+    return {reinterpret_cast<const std::byte*>(data_.out + begin * shape_.out_channels),
+            reinterpret_cast<const std::byte*>(residual ? residual
+                                                        : data_.input + end * shape_.axes[2].input_stride),
+            (end - begin) * shape_.out_channels * int64_t{sizeof(float)}};
   }
 
   float* inputs_of(int64_t channel) const {
