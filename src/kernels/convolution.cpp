@@ -5,7 +5,7 @@
 
 #include "base/parallel.h"
 #include "base/tensor.h"
-#include "kernels/gemm_panel.h"
+#include "kernels/paired_gemm.h"
 
 namespace rl::kernels {
 namespace {
@@ -128,8 +128,7 @@ void copy_padded_row(const ConvolutionShape& shape, const ConvolutionShape& padd
 }
 
 template <class T>
-const T* padded_copy(const ConvolutionShape& shape, const ConvolutionShape& padded, const T* input) {
-  T* copy = reinterpret_cast<T*>(scratch(padded.batch * padded.batch_stride * sizeof(T)));
+const T* padded_copy(const ConvolutionShape& shape, const ConvolutionShape& padded, const T* input, T* copy) {
   const int64_t rows = padded.batch * padded.axes[0].input * padded.axes[1].input;
   const int64_t length = padded.axes[1].input_stride;
   parallel_ranges(rows, divide_up(kElementsForTask, length), [&](int64_t begin, int64_t end) {
@@ -197,11 +196,16 @@ DirectConvolution::DirectConvolution(const ConvolutionShape& shape, Order order)
 template <class T>
 void DirectConvolution::run(const ConvolutionData<T>& data) const {
   const int64_t channels = shape_.in_channels / shape_.groups;
+  const size_t copy_bytes =
+      copies_input_ ? aligned_size(source_.batch * source_.batch_stride * sizeof(T)) : 0;
+  const size_t paired = data.pairing ? paired_bytes(shape_.output_pixels(), shape_.taps() * channels) : 0;
+  std::byte* const memory = scratch(copy_bytes + paired);
   const Product<T> product = {
       .rows = shape_.output_pixels(),
       .columns = shape_.out_channels / shape_.groups,
       .depth = shape_.taps() * channels,
-      .left = copies_input_ ? padded_copy(shape_, source_, data.input) : data.input,
+      .left =
+          copies_input_ ? padded_copy(shape_, source_, data.input, reinterpret_cast<T*>(memory)) : data.input,
       .left_stride = pixel_stride_,
       .packed = data.weights,
       .out = data.out,
@@ -210,6 +214,9 @@ void DirectConvolution::run(const ConvolutionData<T>& data) const {
       .row_offsets = pixel_offsets_.empty() ? nullptr : pixel_offsets_.data(),
       .run_offsets = run_offsets_,
   };
+  if constexpr (std::is_same_v<T, float>) {
+    if (data.pairing) return multiply_paired(product, *data.pairing, memory + copy_bytes);
+  }
   multiply(product, {.count = shape_.groups,
                      .left_stride = channels,
                      .packed_stride = packed_size<T>(product.depth, product.columns),

@@ -9,6 +9,8 @@
 
 namespace rl::kernels {
 
+struct Pairing;
+
 // Tap t of output o reads the input at o * stride + t * dilation - padding, or zero outside of it.
 struct ConvolutionAxis {
   int64_t input = 1;
@@ -47,6 +49,7 @@ struct ConvolutionData {
   const T* weights = nullptr;
   T* out = nullptr;
   Epilogue<T> epilogue;
+  const Pairing* pairing = nullptr;  // of the weights, if the direct kernel is to use it
 };
 
 // A matrix product whose left operand is gathered from the input. An input that needs padding, or whose

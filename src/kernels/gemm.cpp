@@ -2,9 +2,11 @@
 #include "kernels/gemm.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/parallel.h"
 #include "kernels/gemm_panel.h"
+#include "kernels/paired_gemm.h"
 
 namespace rl::kernels {
 namespace {
@@ -12,13 +14,15 @@ namespace {
 // Vector multiply-adds, some 30 us of them. With fewer, waking a thread costs more than it saves.
 constexpr int64_t kWorkForThreads = 100'000;
 // The part of a panel that one block of rows passes over, beside which the next part is being fetched.
-constexpr int64_t kBlockDepth = 512;
+constexpr int64_t kBlockDepth = 384;
 // Each pass over the rows of the left operand serves at least this many columns.
 constexpr int64_t kTaskColumns = 64;
 // Weights up to this size stay in the second-level cache, so few rows are needed to pay for a pass over them.
-constexpr int64_t kCachedBytes = 192 << 10;
-constexpr int64_t kRowsForCached = 48;
+constexpr int64_t kCachedBytes = 256 << 10;
+constexpr int64_t kRowsForCached = 96;
 constexpr int64_t kRowsForStreamed = 216;
+
+constexpr int64_t kRowsForOwnShare = 48;
 
 // Cuts the depth into blocks of about equal size: some whole runs each, or a piece of one run.
 class DepthBlocks {
@@ -26,7 +30,7 @@ class DepthBlocks {
   DepthBlocks(int64_t depth, std::span<const int64_t> runs)
       : depth_(depth), runs_(runs), run_length_(runs.empty() ? depth : depth / std::ssize(runs)) {
     if (run_length_ > kBlockDepth) {
-      step_ = round_up(divide_up(run_length_, divide_up(run_length_, kBlockDepth)), 16);
+      step_ = round_up(divide_up(run_length_, divide_up(run_length_, kBlockDepth)), kPairingPeriod);
     } else if (depth > kBlockDepth) {
       step_ = divide_up(std::ssize(runs), divide_up(depth, kBlockDepth)) * run_length_;
     } else {
@@ -89,6 +93,7 @@ void multiply_blocks(const PanelKernel<T>& kernel, const Product<T>& product, co
       block.packed = panel_block(kernel, product, k, block.depth, column).data();
       block.out = product.out + column;
       block.epilogue = is_last ? product.epilogue.at(0, column) : Epilogue<T>();
+      block.column_terms = is_last && product.column_terms ? product.column_terms + column : nullptr;
       Upcoming upcoming = lookahead.after;
       if (!lookahead.follows_weights) {
         if (upcoming.bytes > 0)
@@ -163,21 +168,41 @@ Upcoming rows_after(const Product<T>& part) {
 }
 
 template <class T>
-void run_task(const PanelKernel<T>& kernel, const Product<T>& product, const Tasks& tasks, int64_t task) {
-  const int64_t row_block = task / tasks.column_blocks;
-  const int64_t row = product.rows * row_block / tasks.row_blocks;
-  const int64_t rows = product.rows * (row_block + 1) / tasks.row_blocks - row;
-  const int64_t column = task % tasks.column_blocks * tasks.columns;
-  const int64_t columns = std::min(tasks.columns, product.columns - column);
-  const Product<T> part = part_of(product, row, rows, column, columns);
-  if (tasks.has_cached_weights && row_block > 0) {
-    return multiply_blocks(kernel, part, {false, row + rows < product.rows ? rows_after(part) : Upcoming()});
+struct Task {
+  Task(const PanelKernel<T>& kernel, const Product<T>& product, const Tasks& tasks, int64_t index)
+      : row_block(index / tasks.column_blocks), column(index % tasks.column_blocks * tasks.columns) {
+    const int64_t row = product.rows * row_block / tasks.row_blocks;
+    const int64_t end = product.rows * (row_block + 1) / tasks.row_blocks;
+    part = part_of(product, row, end - row, column, std::min(tasks.columns, product.columns - column));
+    if (tasks.has_cached_weights && row_block > 0) {
+      if (end < product.rows) lookahead.after = rows_after(part);
+    } else if (part.rows > kernel.tile_rows) {  // the processor follows a single pass well by itself
+      const int64_t next = column + part.columns < product.columns ? column + part.columns : 0;
+      lookahead = {true, Upcoming::halves_of(
+                             panel_block(kernel, product, 0, std::min(product.depth, kBlockDepth), next))};
+    }
   }
-  // A single tile is bound by memory, and the processor follows one stream well by itself.
-  if (rows <= kernel.tile_rows) return multiply_blocks(kernel, part, {});
-  const int64_t next_column = column + columns < product.columns ? column + columns : 0;
-  const auto after = panel_block(kernel, product, 0, std::min(product.depth, kBlockDepth), next_column);
-  multiply_blocks(kernel, part, {true, Upcoming::halves_of(after)});
+
+  int64_t row_block;
+  int64_t column;
+  Product<T> part;
+  Lookahead lookahead;
+};
+
+// Loading a vector of weights takes as long as several multiply-adds, however few rows use it.
+template <class T>
+int workers_for(const PanelKernel<T>& kernel, const Product<T>& product, int64_t count) {
+  const int64_t work = count * (product.rows + 3) * product.depth * divide_up(product.columns, kernel.lanes);
+  return work < kWorkForThreads ? 1 : worker_count();
+}
+
+void run_tasks(int64_t count, int workers, FunctionRef<void(int64_t, int)> run) {
+  if (workers > 1) return parallel_for(count, run);
+  for (int64_t task = 0; task < count; ++task) run(task, 0);
+}
+
+int64_t paired_memory_for_worker(int64_t rows, int64_t depth) {
+  return std::min(rows, kRowsForStreamed) * balanced_stride(depth);
 }
 
 }  // namespace
@@ -193,21 +218,46 @@ template <class T>
 void multiply(const Product<T>& product, const Batch& batch) {
   if (product.rows <= 0 || product.columns <= 0 || batch.count <= 0) return;
   const PanelKernel<T>& kernel = panel_kernel<T>();
-  // Loading a vector of weights takes as long as several multiply-adds, however few rows use it.
-  const int64_t work =
-      batch.count * (product.rows + 3) * product.depth * divide_up(product.columns, kernel.lanes);
-  const int64_t workers = work < kWorkForThreads ? 1 : worker_count();
+  const int workers = workers_for(kernel, product, batch.count);
   if (workers == 1 && product.rows <= kRowsForCached) {
     for (int64_t i = 0; i < batch.count; ++i) multiply_on_this_thread(batch.member(product, i));
     return;
   }
   const Tasks tasks = plan_tasks(kernel, product, batch.count, workers);
   const int64_t each = tasks.row_blocks * tasks.column_blocks;
-  const auto run = [&](int64_t task, int) {
-    run_task(kernel, batch.member(product, task / each), tasks, task % each);
-  };
-  if (workers > 1) return parallel_for(batch.count * each, run);
-  for (int64_t task = 0; task < batch.count * each; ++task) run(task, 0);
+  run_tasks(batch.count * each, workers, [&](int64_t index, int) {
+    const Task<T> task(kernel, batch.member(product, index / each), tasks, index % each);
+    multiply_blocks(kernel, task.part, task.lookahead);
+  });
+}
+
+size_t paired_bytes(int64_t rows, int64_t depth) {
+  return worker_count() * paired_memory_for_worker(rows, depth) * sizeof(float);
+}
+
+void multiply_paired(const Product<float>& product, const Pairing& pairing, std::byte* memory) {
+  const PairedKernel& kernel = *paired_kernel();
+  const int workers = workers_for(kernel.panel, product, 1);
+  Tasks tasks = plan_tasks(kernel.panel, product, 1, workers);
+  // Each worker balances the rows that it uses, so rows are the better thing to share out.
+  if (product.rows >= kRowsForOwnShare * workers) tasks.row_blocks = round_up(tasks.row_blocks, workers);
+  // A worker's next task is usually on the rows that it has balanced already.
+  std::array<int64_t, Workers::kMaxThreads> balanced;
+  std::fill_n(balanced.begin(), workers, -1);
+  run_tasks(tasks.row_blocks * tasks.column_blocks, workers, [&](int64_t index, int worker) {
+    auto [row_block, column, part, lookahead] = Task<float>(kernel.panel, product, tasks, index);
+    float* const rows =
+        reinterpret_cast<float*>(memory) + worker * paired_memory_for_worker(product.rows, product.depth);
+    if (balanced[worker] != row_block)
+      balanced[worker] = kernel.balance(part, pairing, rows) ? row_block : -1;
+    if (balanced[worker] != row_block) return multiply_blocks(panel_kernel<float>(), part, lookahead);
+    part.left = rows;
+    part.left_stride = balanced_stride(product.depth);
+    part.row_offsets = nullptr;
+    part.run_offsets = {};
+    part.column_terms = pairing.column_terms.data() + column;
+    multiply_blocks(kernel.panel, part, lookahead);
+  });
 }
 
 template void multiply(const Product<float>&, const Batch&);

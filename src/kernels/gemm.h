@@ -70,6 +70,12 @@ struct Product {
   const int64_t* row_offsets = nullptr;
   // If not empty, a row is this many runs of equal length, at these distances from its start.
   std::span<const int64_t> run_offsets;
+  // For the tiles of paired_gemm.h alone.
+  const T* column_terms = nullptr;
+
+  const T* row(int64_t index) const {
+    return left + (row_offsets ? row_offsets[index] : index * left_stride);
+  }
 };
 
 // Several products of one shape, and the distances between their operands.

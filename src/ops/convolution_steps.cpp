@@ -102,8 +102,11 @@ void bind_dense(const ConvolutionOperands& operands, const Tensor& weight, const
   }
   ConvolutionShape narrowed = shape;
   const PackedMatrices filters = direct_filters(weight, narrowed, steps);
-  steps.add([operands, filters, convolution = kernels::DirectConvolution(narrowed)] {
-    convolution.run(data_of(operands, filters.data<T>()));
+  const kernels::Pairing* pairing = shape.groups == 1 ? filters.pairing_for(shape.output_pixels()) : nullptr;
+  steps.add([operands, filters, pairing, convolution = kernels::DirectConvolution(narrowed)] {
+    kernels::ConvolutionData<T> data = data_of(operands, filters.data<T>());
+    data.pairing = pairing;
+    convolution.run(data);
   });
 }
 

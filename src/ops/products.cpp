@@ -1,8 +1,9 @@
 #include "ops/products.h"
 
+#include <mutex>
+
 #include "base/convert.h"
 #include "base/parallel.h"
-#include "kernels/gemm_panel.h"
 #include "ops/rules.h"
 
 namespace rl::ops {
@@ -61,10 +62,21 @@ class PackedWeights final : public Packing {
     }
   }
 
+  const kernels::Pairing* pairing_for(int64_t rows) const {
+    const kernels::RightLayout& layout = stack_.layout;
+    if (stack_.count != 1 || !kernels::pairing_pays(rows, layout.columns, layout.depth)) return nullptr;
+    std::call_once(paired_, [&] {
+      pairing_ = kernels::paired_kernel()->pair(memory_.data<float>(), layout.depth, layout.columns);
+    });
+    return pairing_ ? &*pairing_ : nullptr;
+  }
+
  private:
   MatrixStack<T> stack_;
   Memory memory_;
   bool is_lossless_;
+  mutable std::once_flag paired_;
+  mutable std::optional<kernels::Pairing> pairing_;
 };
 
 template <class T>
@@ -113,6 +125,11 @@ PackedMatrices::PackedMatrices(const Tensor& matrices, Steps& steps, int64_t tap
     steps.add(
         [stack, source, packed = temporary_] { stack.pack(source.data<T>(), packed.mutable_data<T>()); });
   });
+}
+
+const kernels::Pairing* PackedMatrices::pairing_for(int64_t rows) const {
+  const auto* weights = dynamic_cast<const PackedWeights<float>*>(packing_.get());
+  return weights ? weights->pairing_for(rows) : nullptr;
 }
 
 Tensor as_rows(const Tensor& tensor, DType dtype, Steps& steps) {

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "kernels/gemm.h"
+#include "kernels/paired_gemm.h"
 #include "ops/operator.h"
 
 namespace rl::ops {
@@ -30,6 +30,9 @@ class PackedMatrices {
   }
   // Between matrices.
   int64_t stride() const { return stride_; }
+  // Null unless this is one float matrix of weights, and pairs are the quicker way to multiply `rows` rows by
+  // it.
+  const kernels::Pairing* pairing_for(int64_t rows) const;
 
  private:
   std::shared_ptr<const Packing> packing_;

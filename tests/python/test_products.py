@@ -128,6 +128,14 @@ def test_an_infinity_reaches_only_the_outputs_that_read_it(load):
     assert_agrees(model, layer, x, **CLOSE)
 
 
+def test_large_layers_stay_accurate_whatever_the_size_of_a_row(load):
+    layer = nn.Linear(1000, 200, bias=False)
+    x = torch.randn(40, 1000).relu() * torch.logspace(-6, 6, 40).unsqueeze(1)
+    got = load(layer)(x)
+    want = layer.double()(x.double())
+    assert ((got - want).norm(dim=1) < 2e-6 * want.norm(dim=1)).all()
+
+
 def test_packed_weights_can_still_be_read(load):
     module = nn.Sequential(nn.Conv1d(6, 70, 3, groups=2), nn.Linear(21, 5))
     model = load(module)

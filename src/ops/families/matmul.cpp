@@ -1,6 +1,7 @@
 // Matrix products. A right operand of two dimensions goes through linear, which keeps weights packed.
 #include <complex>
 
+#include "base/parallel.h"
 #include "kernels/dot_products.h"
 #include "ops/products.h"
 #include "ops/rules.h"
@@ -140,6 +141,15 @@ void bind_floats(const StackedProduct& stack, Steps& steps) {
     });
   }
   const PackedMatrices right(stack.right, steps);
+  if constexpr (std::is_same_v<T, float>) {
+    if (const kernels::Pairing* pairing = batch.count == 1 ? right.pairing_for(sizes.rows) : nullptr) {
+      return steps.add([product_with, right, pairing] {
+        const kernels::Product<float> product = product_with(right.data<float>());
+        kernels::multiply_paired(product, *pairing,
+                                 scratch(kernels::paired_bytes(product.rows, product.depth)));
+      });
+    }
+  }
   batch.packed_stride = right.stride();
   steps.add([product_with, batch, right] { kernels::multiply(product_with(right.data<T>()), batch); });
 }

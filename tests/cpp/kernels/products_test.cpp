@@ -6,6 +6,7 @@
 #include "kernels/convolution.h"
 #include "kernels/dot_products.h"
 #include "kernels/gemm.h"
+#include "kernels/paired_gemm.h"
 #include "kernels/winograd.h"
 #include "targets.h"
 
@@ -284,6 +285,19 @@ TEST(Convolution, DirectMatchesAPlainLoop) {
     check_direct<float>(completed(shape, false), parts());
     check_direct<double>(completed(shape, true), parts());
   }
+}
+
+TEST(Convolution, PairsTakeGatheredRowsAndAnEpilogue) {
+  const ConvolutionCase<float> test(
+      completed({2, 1, 7, 70, 0, 0, {{{}, axis(9, 3, 2, 1), axis(8, 3, 1, 1)}}}, false), 31);
+  test.check([&](ConvolutionData<float> data) {
+    const auto weights = test.packed_weights(true);
+    const Pairing pairing =
+        paired_kernel() ? paired_kernel()->pair(weights.data(), 7 * 9, 70).value() : Pairing();
+    data.weights = weights.data();
+    data.pairing = paired_kernel() ? &pairing : nullptr;
+    DirectConvolution(test.shape).run(data);
+  });
 }
 
 void check_winograd(const ConvolutionCase<float>& test) {
