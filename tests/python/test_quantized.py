@@ -182,6 +182,7 @@ EXPRESSIONS = [
     "torch.constant_pad_nd(q, [1, 2], 0.5)",
     "torch.dropout(q, 0.5, False)",
     "torch.max_pool2d(q, [3, 3], [2, 2], [1, 1])",
+    "torch.max_pool2d(q, [2, 2], [2, 2], ceil_mode=True)",
     "torch.ops.aten.avg_pool2d(q.contiguous(memory_format=torch.channels_last), [2, 2])",
     "torch.ops.aten.avg_pool2d(q, [3, 3], [1, 1], [1, 1])",
     "torch.ops.aten.adaptive_avg_pool2d(q, [1, 2])",
@@ -221,6 +222,22 @@ def test_conversions(define):
     """
     scales, zeros = torch.tensor([0.01, 0.2, 0.03]), torch.tensor([0, -5, 7], dtype=torch.int32)
     assert_agrees(define(source), scripted(source), torch.randn(2, 3, 5), scales, zeros)
+
+
+class Stored(nn.Module):
+    def __init__(self):
+        super().__init__()
+        scales, zeros = torch.tensor([0.01, 0.2, 0.03]), torch.tensor([0, -5, 7])
+        self.per_channel = torch.quantize_per_channel(torch.randn(2, 3, 4), scales, zeros, 1, torch.qint8)
+        self.per_tensor = torch.quantize_per_tensor(torch.randn(4, 3), 0.02, 99, torch.quint8).t()
+
+    def forward(self):
+        return self.per_channel.dequantize(), self.per_channel.int_repr(), self.per_tensor[1].dequantize()
+
+
+def test_saved_quantized_tensors(load):
+    stored = Stored()
+    assert_agrees(load(stored).clone(), stored)
 
 
 def test_quantized_tensor_crosses_a_branch_on_data(define):

@@ -117,6 +117,17 @@ def test_saved_prepacked_context(optimize):
     assert_same(model(x, x), F.conv2d(x, w, b, 2, 1).clamp(0, 6))
 
 
+@pytest.mark.filterwarnings("ignore:.*quant")
+def test_packed_weights_declared_as_a_tensor(optimize):
+    """PyTorch 1.3 and 1.4 had no native classes."""
+    x, w = torch.rand(2, 4), torch.quantize_per_tensor(torch.randn(3, 4), 0.1, 0, torch.qint8)
+    body = """self.context = ops.quantized.linear_prepack(self.context, None)
+    return ops.quantized.linear_dynamic(x, self.context, True)"""
+    model = relight.load(with_body(body, 2, torch.jit.script(Holder(w))), optimize=optimize)
+    want = torch.ops.quantized.linear_dynamic(x, torch.ops.quantized.linear_prepack(w, None), True)
+    assert_same(model(x, x), want)
+
+
 def test_add_relu(define):
     source = """
     def forward(self, x, y):

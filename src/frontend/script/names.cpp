@@ -198,6 +198,9 @@ void Lowerer::set_attribute(Var* object, std::string_view name, Var* value) {
     initialised_class->add_field({std::string(name), value->type});
   }
   const TypePtr wanted = type->fields()[*type->find_field(name)].type;
+  // Before it had native classes, PyTorch declared packed weights as tensors.
+  const bool is_packed = value->node && value->node->kind.str().find("_prepack") != std::string_view::npos;
+  if (is_packed && wanted->is(TypeKind::Tensor)) value = out_.cast(value, wanted);
   out_.named(ir::prim::SetAttr, name, {object, out_.convert(value, wanted, text("'{}'", name))}, nullptr);
 }
 
