@@ -14,7 +14,7 @@ namespace {
 // Vector multiply-adds, some 30 us of them. With fewer, waking a thread costs more than it saves.
 constexpr int64_t kWorkForThreads = 100'000;
 // The part of a panel that one block of rows passes over, beside which the next part is being fetched.
-constexpr int64_t kBlockDepth = 384;
+constexpr int64_t kBlockDepth = 768;
 // Each pass over the rows of the left operand serves at least this many columns.
 constexpr int64_t kTaskColumns = 64;
 // Weights up to this size stay in the second-level cache, so few rows are needed to pay for a pass over them.
@@ -22,7 +22,8 @@ constexpr int64_t kCachedBytes = 256 << 10;
 constexpr int64_t kRowsForCached = 96;
 constexpr int64_t kRowsForStreamed = 216;
 
-constexpr int64_t kRowsForOwnShare = 48;
+// With fewer rows than this for each worker, paired products share out columns instead.
+constexpr int64_t kRowsForOwnShare = 24;
 
 // Cuts the depth into blocks of about equal size: some whole runs each, or a piece of one run.
 class DepthBlocks {

@@ -13,7 +13,8 @@
 namespace rl::kernels {
 namespace {
 
-constexpr int64_t kMostTiles = 56;
+// A block's transformed inputs and sums then take some 600 KB for 64 channels.
+constexpr int64_t kMostTiles = 32;
 // So few weights stay in the cache from one block of tiles to the next.
 constexpr int64_t kCachedWeights = 64 << 10;
 // One cache line between points, which would otherwise all fall in the same cache set.

@@ -115,9 +115,9 @@ TEST(Gemm, BlocksAndThreadsMatchAPlainLoop) {
   Workers workers(3);
   const Workers::Scope scope(workers);
   check_product<float>(1, 700, 1100, 0b0111111);
-  check_product<float>(230, 70, 720, 0b1001111);
+  check_product<float>(230, 70, 950, 0b1001111);
   check_product<float>(500, 33, 70, 0b0100110);
-  check_product<double>(20, 130, 600, 0b1100111);
+  check_product<double>(20, 130, 800, 0b1100111);
 }
 
 TEST(Gemm, UnpackingUndoesPacking) {
@@ -276,7 +276,7 @@ TEST(Convolution, DirectMatchesAPlainLoop) {
       {2, 2, 4, 38, 0, 0, {{axis(4, 3, 1, 1), axis(3, 2, 1, 0), axis(5, 3, 2, 1)}}},
       {1, 1, 1, 9, 0, 0, {{{}, {}, axis(640, 256, 128, 0)}}},
       {1, 1, 100, 7, 0, 0, {{{}, axis(3, 3, 1, 1), axis(3, 3, 1, 1)}}},
-      {1, 1, 200, 7, 0, 0, {{{}, axis(3, 2, 1, 0), axis(4, 3, 1, 1)}}},
+      {1, 1, 300, 7, 0, 0, {{{}, axis(3, 2, 1, 0), axis(4, 3, 1, 1)}}},
   };
   std::minstd_rand parts(2);
   for (const ConvolutionShape& shape : shapes) {
