@@ -120,8 +120,8 @@ torch.fft_rfftn(x), torch.fft_rfft2(x, [5, 4]), torch.fft_ihfftn(x, None, [2, 0]
 s = torch.stft(wave, 16, 4, 12, wave[0, :12].abs() + 1, False, None, True); \
 s, torch.istft(s, 16, 4, 12, wave[0, :12].abs() + 1)
 torch.stft(wave, 16, 4, 12, wave[0, :12].abs() + 1, False, None, False, True)
-[t\
-orch.cdist(A, wide.mT, p) for p in [0.0, 1.0, 2.0, 2.5, float('inf')]], torch.cdist(wave.mT, B + 5), torch.pdist(wide, 3.0)
+[torch.cdist(A, wide.mT, p) for p in [0.0, 1.0, 2.0, 2.5, float('inf')]]
+torch.cdist(wave.mT, B + 5), torch.pdist(wide, 3.0)
 torch.logdet(A), torch.mvlgamma(x.abs() + 2, 3), torch.linalg_det(A * float('nan')), \
     torch.matrix_exp(A * float('nan'))
 """)
@@ -166,7 +166,8 @@ def test_old_transforms_use_pairs(define):
             half = torch.rfft(x, 2, True)
             whole = torch.rfft(x, 1, False, False)
             frames = torch.stft(x, 4, 1, None, None, False, True)
-            return half, torch.irfft(half, 2, True, True, x.size()), whole, torch.ifft(whole, 1)[..., 0], frames
+            signal = torch.irfft(half, 2, True, True, x.size())
+            return half, signal, whole, torch.ifft(whole, 1)[..., 0], frames
     """)
     x = torch.randn(3, 9)
     frames = torch.stft(x, 4, 1, window=torch.ones(4), center=False, return_complex=True)
@@ -203,8 +204,7 @@ def test_spectra_of_awkward_matrices(define):
 EDGES = [0.0, 1.0, -1.0, 0.5, -2.0, 1e-20, 25.0, 80.0, -30.5, math.nan]
 ONE_ARGUMENT = """
 digamma erfcx log_ndtr ndtri entr i0 i0e i1 i1e modified_bessel_k0 modified_bessel_k1
-scaled_modified_bessel_k0 scaled_modified_bessel_k1 bessel_j0 bessel_j1 bessel_y0 bessel_y1
-spherical_bessel_j0
+scaled_modified_bessel_k0 scaled_modified_bessel_k1 spherical_bessel_j0
 """
 POLYNOMIALS = """
 chebyshev_polynomial_t chebyshev_polynomial_u shifted_chebyshev_polynomial_v shifted_chebyshev_polynomial_w
@@ -225,10 +225,17 @@ hermite_polynomial_h hermite_polynomial_he laguerre_polynomial_l legendre_polyno
 def test_special_functions(define, line):
     ours, theirs, _ = compile_both(define, line, ["x"])
     x = torch.cat([torch.randn(40) * 5, torch.rand(20), torch.tensor(EDGES)]).double()
-    # PyTorch's own Bessel functions of the first two kinds are good to about seven places.
-    tolerance = 2e-6 if re.search("_bessel_[jy]", line) else 1e-8
-    assert_same(ours(x), theirs(x), atol=tolerance, rtol=tolerance)
+    assert_same(ours(x), theirs(x), atol=1e-8, rtol=1e-8)
     assert_same(ours(x.float()), theirs(x.float()), atol=2e-3, rtol=2e-3)
+
+
+@pytest.mark.parametrize("name", ["j0", "j1", "y0", "y1"])
+def test_bessel_functions_are_single_precision(define, name):
+    ours, theirs, _ = compile_both(define, f"torch.special_bessel_{name}(x)", ["x"])
+    x = torch.cat([torch.randn(40) * 5, torch.tensor(EDGES)])
+    assert_same(ours(x), theirs(x))
+    with pytest.raises(relight.Error, match="float64 tensors are not supported"):
+        ours(x.double())
 
 
 @each_line("""

@@ -18,6 +18,16 @@ const Elementwise& real_function(F function) {
   return op;
 }
 
+// For functions that PyTorch gets right to seven places only, so that no float64 result would agree with it.
+template <class F>
+const Elementwise& single_precision(F function) {
+  static const Elementwise op{.real = function, .floats_integers = true, .check = [](Args, DType common) {
+                                if (common == DType::Float64)
+                                  fail("float64 tensors are not supported; use float32");
+                              }};
+  return op;
+}
+
 // The overloads in which one of the two operands is a number.
 struct Operand {
   const char* name;
@@ -120,8 +130,8 @@ void declare_bessel(Table& table) {
           real_function([](double x) { return scaled_bessel_k(kOrder, x) * std::exp(-x); }));
   declare("special_scaled_modified_bessel_k{}", "x",
           real_function([](double x) { return scaled_bessel_k(kOrder, x); }));
-  declare("special_bessel_j{}", "self", real_function([](double x) { return kOrder ? j1(x) : j0(x); }));
-  declare("special_bessel_y{}", "self", real_function([](double x) { return kOrder ? y1(x) : y0(x); }));
+  declare("special_bessel_j{}", "self", single_precision([](double x) { return kOrder ? j1(x) : j0(x); }));
+  declare("special_bessel_y{}", "self", single_precision([](double x) { return kOrder ? y1(x) : y0(x); }));
 }
 
 // Member `degree` of the sequence that starts with 1 and `second`, and goes on with next(k, P(k), P(k - 1)).
