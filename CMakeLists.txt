@@ -35,6 +35,7 @@ relight_list_families(relight_ops src/ops/families)
 relight_layer(frontend/script relight_ops)
 relight_layer(frontend/archive relight_script minizip::minizip ZLIB::ZLIB deflate::deflate
               nlohmann_json::nlohmann_json)
+relight_layer(frontend/pt2 relight_archive)
 relight_layer(interp relight_script)
 relight_layer(passes relight_interp)
 relight_layer(runtime relight_passes)

@@ -5,7 +5,7 @@ file(GLOB api_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/api/*.cpp)
 add_library(relight_objects OBJECT ${api_sources})
 target_include_directories(relight_objects PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(relight_objects PRIVATE RELIGHT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(relight_objects PRIVATE relight_runtime relight_archive)
+target_link_libraries(relight_objects PRIVATE relight_runtime relight_pt2)
 relight_compile_options(relight_objects)
 
 add_library(relight_api SHARED)

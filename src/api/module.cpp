@@ -6,7 +6,7 @@
 #include "api/handles.h"
 #include "base/parallel.h"
 #include "base/system.h"
-#include "frontend/archive/archive.h"
+#include "frontend/pt2/pt2.h"
 #include "frontend/script/compiler.h"
 
 namespace rl::api {
@@ -130,14 +130,15 @@ Module load(const std::filesystem::path& path, const Options& options) {
   return guarded([&] {
     const rl::runtime::Options checked = rl::api::checked(options);
     const std::u8string utf8 = path.u8string();
-    return Module(rl::api::start(rl::archive::read_archive(std::string(utf8.begin(), utf8.end())), checked));
+    const std::string name(utf8.begin(), utf8.end());
+    return Module(rl::api::start(rl::archive::read_archive(name, rl::pt2::read_either), checked));
   });
 }
 
 Module load(std::span<const std::byte> bytes, const Options& options) {
   return guarded([&] {
     const rl::runtime::Options checked = rl::api::checked(options);
-    return Module(rl::api::start(rl::archive::read_archive(bytes), checked));
+    return Module(rl::api::start(rl::archive::read_archive(bytes, rl::pt2::read_either), checked));
   });
 }
 

@@ -29,6 +29,17 @@ struct Activation {
   const Function& function;
   std::shared_ptr<const Frame> frame;
   Vars copies;  // by the original's id
+  std::unordered_map<const Frame*, std::shared_ptr<const Frame>> inner_frames;
+
+  // A graph that was saved already inlined has frames of its own, whose outermost stands for this call.
+  std::shared_ptr<const Frame> frame_under(const Frame* original) {
+    if (!original || !original->caller) return frame;
+    if (const auto found = inner_frames.find(original); found != inner_frames.end()) return found->second;
+    Frame copy = *original;
+    copy.caller = frame_under(original->caller.get());
+    if (!frame->path.empty()) copy.path = copy.path.empty() ? frame->path : frame->path + "." + copy.path;
+    return inner_frames[original] = std::make_shared<const Frame>(std::move(copy));
+  }
 
   Vars copies_of(const Vars& originals) const {
     Vars result;
@@ -152,7 +163,7 @@ class Inliner {
     grow(block.nodes.size());
     for (size_t i = 0; i < inputs.size(); ++i) activation.copies[block.inputs[i]->id] = inputs[i];
     for (const Node* node : block.nodes) {
-      builder_.origin = {activation.frame, node->origin.range};
+      builder_.origin = {activation.frame_under(node->origin.frame.get()), node->origin.range};
       Vars arguments = activation.copies_of(node->inputs);
       const Callee callee = resolve(*node, arguments, activation.function.unit());
       const Vars outputs =

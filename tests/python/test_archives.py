@@ -252,7 +252,6 @@ BAD_FILES = {
     "state dict": (lambda net: saved(net.state_dict()), NO_PROGRAM),
     "whole module": (lambda net: saved(net), NO_PROGRAM),
     "old state dict": (lambda net: saved(net.state_dict(), _use_new_zipfile_serialization=False), NO_PROGRAM),
-    "pt2": (lambda net: zip_of({"m/archive_format": "pt2", "m/models/model.json": "{}"}), r"\.pt2"),
     "model in a zip": (lambda net: zip_of({"notes": "", "net.pt": archive_of(net)}), "'net.pt'. Unzip it"),
     "other zip": (lambda net: zip_of({"a.txt": "a"}), "no data.pkl"),
     "empty zip": (lambda net: zip_of({}), "an empty zip"),

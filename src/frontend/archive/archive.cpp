@@ -1,6 +1,5 @@
 #include "frontend/archive/archive.h"
 
-#include <bit>
 #include <charconv>
 
 #include "frontend/archive/code.h"
@@ -26,23 +25,6 @@ int64_t read_version(Zip& zip) {
   return version;
 }
 
-std::endian read_byte_order(Zip& zip) {
-  const std::string order = zip.contains("byteorder") ? zip.read_text("byteorder") : "little";
-  if (order != "little" && order != "big") {
-    fail("the file is damaged: its byte order is {}, not 'little' or 'big'", quote(order));
-  }
-  return order == "big" ? std::endian::big : std::endian::little;
-}
-
-std::map<std::string, std::string> read_extra_files(Zip& zip) {
-  constexpr std::string_view kFolder = "extra/";
-  std::map<std::string, std::string> files;
-  for (const auto& [name, entry] : zip.entries()) {
-    if (name.starts_with(kFolder)) files[name.substr(kFolder.size())] = zip.read_text(name);
-  }
-  return files;
-}
-
 Value read_pickled_model(Zip& zip, StorageReader& storages, Code& code, Archive& archive) {
   const auto read_pickle = [&](const std::string& name) {
     ArchiveGlobals globals(archive, storages, name + "/");
@@ -53,35 +35,39 @@ Value read_pickled_model(Zip& zip, StorageReader& storages, Code& code, Archive&
   return read_pickle("data");
 }
 
-Archive read_input(Input& input) {
+Archive read_input(Input& input, ZipReader read) {
   require_zip(input);
   Zip zip(input);
-  require_program(zip);
-  Archive archive{std::make_shared<ir::Unit>()};
-  Code& code = Code::attach(*archive.unit, read_version(zip));
-  StorageReader storages(zip, read_byte_order(zip) != std::endian::native);
-  archive.root = zip.contains("data.pkl") ? read_pickled_model(zip, storages, code, archive)
-                                          : read_model_json(zip, storages, code, archive);
-  if (!archive.root.is_object()) fail("the archive should hold a module, not a {}", archive.root.kind());
-  archive.extra_files = read_extra_files(zip);
-  return archive;
+  return read(zip);
 }
 
 }  // namespace
 
-Archive read_archive(const std::string& path) {
+Archive read_torchscript(Zip& zip) {
+  require_program(zip);
+  Archive archive{std::make_shared<ir::Unit>()};
+  Code& code = Code::attach(*archive.unit, read_version(zip));
+  StorageReader storages(zip);
+  archive.root = zip.contains("data.pkl") ? read_pickled_model(zip, storages, code, archive)
+                                          : read_model_json(zip, storages, code, archive);
+  if (!archive.root.is_object()) fail("the archive should hold a module, not a {}", archive.root.kind());
+  archive.extra_files = zip.read_folder("extra/");
+  return archive;
+}
+
+Archive read_archive(const std::string& path, ZipReader read) {
   try {
     Input input(path);
-    return read_input(input);
+    return read_input(input, read);
   } catch (Error& error) {
     error.locate("", text("  in {}", path));
     throw;
   }
 }
 
-Archive read_archive(std::span<const std::byte> bytes) {
+Archive read_archive(std::span<const std::byte> bytes, ZipReader read) {
   Input input(bytes);
-  return read_input(input);
+  return read_input(input, read);
 }
 
 }  // namespace rl::archive

@@ -64,7 +64,7 @@ bool is_pickle(std::string_view head) {
 }
 
 bool looks_like_model(std::string_view name) {
-  constexpr std::string_view kEndings[] = {".pt", ".pth", ".ptl", ".jit", ".ts", ".torchscript"};
+  constexpr std::string_view kEndings[] = {".pt", ".pth", ".pt2", ".ptl", ".jit", ".ts", ".torchscript"};
   return std::ranges::any_of(kEndings, [&](std::string_view ending) { return name.ends_with(ending); });
 }
 
@@ -83,9 +83,6 @@ void require_program(const Zip& zip) {
   if (zip.contains("model.json") && zip.contains("version")) return;
   if (zip.contains("data.pkl") && (has_code || zip.contains("constants.pkl"))) return;
   if (zip.contains("data.pkl")) holds_no_program("a torch.save checkpoint or state dict");
-  if (zip.contains("archive_format") || zip.contains("serialized_exported_program.json")) {
-    not_an_archive("a torch.export program (.pt2), which Relight does not read yet");
-  }
   if (zip.contains(".data/extern_modules")) not_an_archive("a torch.package, which needs Python to run");
   for (const auto& [name, entry] : zip.entries()) {
     if (looks_like_model(name)) not_an_archive(text("a zip that contains {}. Unzip it first", quote(name)));

@@ -180,7 +180,7 @@ class Machine {
       case Op::LongBinGet: recall(bytes_.natural(4)); break;
       case Op::Global: push_global(); break;
       case Op::BinPersId: replace(1, context_.persistent(top(1)[0]->value)); break;
-      case Op::Reduce: replace(2, context_.reduce(top(2)[0]->value, top(2)[1]->value)); break;
+      case Op::Reduce: reduce(); break;
       // The class stands in for its instance until BUILD brings the state.
       case Op::NewObj: replace(2, top(2)[0]->value).open = true; break;
       case Op::Build: build(); break;
@@ -255,7 +255,15 @@ class Machine {
     absorb(count, dict);
   }
 
+  // An OrderedDict is made empty, and then filled.
+  void reduce() {
+    Item& result = replace(2, context_.reduce(top(2)[0]->value, top(2)[1]->value));
+    result.open = result.value.is_dict() && result.value.is_sole_owner();
+  }
+
   void build() {
+    // A state dict carries its modules' versions as an attribute, which nothing here needs.
+    if (top(2)[0]->value.is_dict()) return stack_.pop_back();
     Item& instance = open_item(1, Value::Kind::Capsule);
     instance.value = context_.build(instance.value, top(1)[0]->value);
     instance.open = false;

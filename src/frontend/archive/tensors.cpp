@@ -53,6 +53,14 @@ void normalise(const Memory& memory, DType dtype, bool swap_bytes) {
   for (size_t i = 0; i + width <= memory.size(); i += width) std::reverse(bytes + i, bytes + i + width);
 }
 
+std::endian read_byte_order(Zip& zip) {
+  const std::string order = zip.contains("byteorder") ? zip.read_text("byteorder") : "little";
+  if (order != "little" && order != "big") {
+    fail("the file is damaged: its byte order is {}, not 'little' or 'big'", quote(order));
+  }
+  return order == "big" ? std::endian::big : std::endian::little;
+}
+
 Sizes sizes_from(const Value& tuple) {
   Sizes sizes;
   for (const Value& item : tuple_items(tuple, 0, "a tensor's shape")) sizes.push_back(item.to_int());
@@ -136,6 +144,9 @@ Value quantized_per_channel(const Tensor& integers, const Tensor& scales, const 
 }
 
 }  // namespace
+
+StorageReader::StorageReader(Zip& zip)
+    : zip_(zip), swap_bytes_(read_byte_order(zip) != std::endian::native) {}
 
 Ref<Storage> StorageReader::read(const std::string& record, DType dtype) {
   auto& [known_dtype, storage] = storages_[record];

@@ -12,7 +12,7 @@ namespace rl::archive {
 // Reads each record once, so that views of a storage share it.
 class StorageReader {
  public:
-  StorageReader(Zip& zip, bool swap_bytes) : zip_(zip), swap_bytes_(swap_bytes) {}
+  explicit StorageReader(Zip& zip);
 
   Ref<Storage> read(const std::string& record, DType dtype);
   // The storage behind a persistent id, for the functions below. Its record lies in `folder`.

@@ -189,6 +189,14 @@ const ZipEntry& Zip::entry(std::string_view name) const {
 
 std::string Zip::read_text(std::string_view name) { return read_packed(name).unpack(); }
 
+std::map<std::string, std::string> Zip::read_folder(std::string_view folder) {
+  std::map<std::string, std::string> files;
+  for (const auto& [name, entry] : entries_) {
+    if (name.starts_with(folder)) files[name.substr(folder.size())] = read_text(name);
+  }
+  return files;
+}
+
 Memory Zip::read_memory(std::string_view name) {
   const ZipEntry& found = entry(name);
   Memory memory(found.size);

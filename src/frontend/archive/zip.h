@@ -46,6 +46,8 @@ class Zip {
   std::string read_text(std::string_view name);
   Memory read_memory(std::string_view name);
   PackedEntry read_packed(std::string_view name);
+  // The files whose names start with `folder`, by the rest of their names.
+  std::map<std::string, std::string> read_folder(std::string_view folder);
 
  private:
   class Directory;

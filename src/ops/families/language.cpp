@@ -92,7 +92,7 @@ Value raise_exception(Args args) {
 }
 
 Value assert_number(Args args) {
-  if (!is_nonzero(args[0].is_tensor() ? only_element(args.tensor(0)) : args[0])) {
+  if (!is_nonzero(args[0].is_tensor() ? only_element(args.tensor(0)) : args.concrete(0))) {
     fail("{}", args.size() > 1 ? args.string(1) : "expected a true value, found zero");
   }
   return {};
@@ -109,7 +109,7 @@ Value print_line(Args args) {
 
 void declare_effects(Table& table) {
   table.function("prim::RaiseException(str msg, str? cls=None) -> ()", raise_exception).impure();
-  table.function("aten::_assert_scalar(Scalar self, str assert_msg) -> ()", assert_number).impure();
+  table.function("aten::_assert_scalar(Scalar self, str assert_msg) -> ()", assert_number).symbolic();
   table.function("aten::_assert_async(Tensor self) -> ()", assert_number).impure();
   table.function("aten::_assert_async.msg(Tensor self, str assert_msg) -> ()", assert_number).impure();
   table.function("prim::Print(...) -> ()", print_line).impure();
