@@ -19,7 +19,7 @@ constexpr const char* kArgumentHelp = R"(The method's arguments follow the model
 
 CLI::App& add_command(CLI::App& app, const char* name, const char* description, Call& call) {
   CLI::App& command = *app.add_subcommand(name, description);
-  command.add_option("model", call.model, "What torch.jit.save wrote")->required();
+  command.add_option("model", call.model, "What torch.jit.save or torch.export.save wrote")->required();
   command.add_option("--method", call.method, "The method to call (default: forward)");
   command.add_option("--threads", call.threads, "Default: the cores that the process may use")
       ->check(CLI::Range(1, 256));

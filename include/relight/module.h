@@ -106,7 +106,8 @@ class RELIGHT_API Module : public Object {
   const std::map<std::string, std::string>& extra_files() const;
 };
 
-// Reads what torch.jit.save wrote, always onto the CPU. Nothing refers to the file or the bytes afterwards.
+// Reads what torch.jit.save or torch.export.save wrote, always onto the CPU. Nothing refers to the file or
+// the bytes afterwards.
 RELIGHT_API Module load(const std::filesystem::path& path, const Options& options = {});
 RELIGHT_API Module load(std::span<const std::byte> bytes, const Options& options = {});
 

@@ -45,7 +45,7 @@ def load(
     *,
     optimize: bool = True,
 ) -> Module:
-    """Reads what `torch.jit.save` wrote, always onto the CPU.
+    """Reads what `torch.jit.save` or `torch.export.save` wrote, always onto the CPU.
 
     `threads` defaults to the cores that the process may use. Without `optimize`, the interpreter runs one
     operator at a time.

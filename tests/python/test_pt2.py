@@ -70,7 +70,9 @@ def read(optimize):
 class Net(nn.Module):
     def __init__(self):
         super().__init__()
-        self.stem = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(inplace=True))
+        self.stem = nn.Sequential(
+            nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(inplace=True), nn.MaxPool2d(2, 1)
+        )
         self.norm = nn.GroupNorm(2, 4)
         self.first = nn.Linear(4, 4)
         self.tied = nn.Linear(4, 4)
@@ -186,7 +188,13 @@ def test_arithmetic_on_sizes(read):
     def function(x, count):
         n = x.shape[0]
         ints = [n // 2, -n % 5, n**2 - count, torch.sym_max(n, 6), torch.sym_min(n, 6), math.trunc(n / 3)]
-        return ints, n / 4, torch.sym_float(n) * 0.5, (n > 5) & (n != 8), x / torch.sym_sqrt(n) + count
+        return (
+            ints,
+            n / 4,
+            torch.sym_float(n) * 0.5,
+            torch.sym_ite((n > 5) & (n != 8), n, count),
+            x / torch.sym_sqrt(n) + count,
+        )
 
     ours = read(exported(function, torch.ones(7), 4, shapes=({0: Dim.DYNAMIC}, Dim.DYNAMIC)))
     for length in (3, 7, 8):
@@ -352,7 +360,9 @@ def test_a_damaged_program_is_refused(edit, message):
 
 
 def test_a_short_weight_is_refused():
-    records = {name: b"" if name.endswith("weight_0") else data for name, data in records_of(net_file()).items()}
+    records = {
+        name: b"" if name.endswith("weight_0") else data for name, data in records_of(net_file()).items()
+    }
     with pytest.raises(relight.Error, match="storage"):
         relight.load(zip_of(records))
 

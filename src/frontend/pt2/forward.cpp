@@ -4,7 +4,7 @@
 
 #include "frontend/pt2/graphs.h"
 #include "frontend/pt2/modules.h"
-#include "ops/table.h"
+#include "frontend/pt2/rewrites.h"
 
 namespace rl::pt2 {
 namespace {
@@ -94,22 +94,6 @@ Tree Signature::guard_scope() const {
   return scope;
 }
 
-// Export drops a `contiguous` that did nothing for its example, and core ATen has `view` where the model had
-// `reshape`. Other strides than the example's may then need a copy, which only a later write could notice.
-void let_views_copy(const ir::Block& body) {
-  const ops::Operator& view = ops::table().get("aten::view");
-  const ops::Operator& reshape = ops::table().get("aten::reshape");
-  std::vector<ir::Node*> views;
-  ir::for_each_node(body, [&](ir::Node& node) {
-    if (node.schema == &view) views.push_back(&node);
-    if (node.schema && std::ranges::any_of(node.schema->parameters, &ir::Parameter::written)) views.clear();
-  });
-  for (ir::Node* node : views) {
-    node->kind = reshape.kind;
-    node->schema = &reshape;
-  }
-}
-
 class ForwardLowering {
  public:
   ForwardLowering(ir::Unit& unit, const ir::ClassType& owner, const Json& program, const Signature& signature,
@@ -138,6 +122,7 @@ class ForwardLowering {
     check(arguments);
     const Vars outputs = lower_graph(graph_, graph_inputs(arguments), {emitter_, origins_, assumptions_});
     let_views_copy(body);
+    drop_unread_indices(body, outputs);
     const Vars results = write_back(outputs, arguments);
     const Tree tree = read_tree(signature_.recorded.at("out_spec"), graph_module_);
     if (tree.leaf_count() != results.size()) {
