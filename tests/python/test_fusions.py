@@ -48,4 +48,11 @@ def test_agrees_with_pytorch(load, expression):
     theirs = scripted(f"def forward(self, x, w, v):\n  return {expression}\n")
     ours = load(theirs)
     for shape in [(2, 5, 8), (3, 8, 8), (1, 2, 8)]:
-        assert_agrees(ours, theirs, torch.randn(shape), torch.randn(8, 8), torch.randn(8), rtol=1e-5, atol=1e-5)
+        assert_agrees(
+            ours, theirs, torch.randn(shape), torch.randn(8, 8), torch.randn(8), rtol=1e-5, atol=1e-5
+        )
+
+
+def test_attention_over_no_keys_gives_zeros(define):
+    module = define("def forward(self, q, k):\n  return torch.softmax(q @ k.transpose(1, 2), -1) @ k\n")
+    assert torch.equal(module(torch.ones(2, 3, 4), torch.ones(2, 0, 4)), torch.zeros(2, 3, 4))

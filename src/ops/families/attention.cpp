@@ -142,7 +142,7 @@ void bind_attention(Args args, Outputs outputs, Steps& steps, float blind_result
   const bool widened = result.dtype() != DType::Float32;
   const Tensor output = widened ? steps.temporary({DType::Float32, ir::to_shape(result.sizes())}) : result;
   kernels::Attention attention = describe(args, query, key, value, output);
-  attention.blind_result = blind_result;
+  attention.blind_result = attention.keys == 0 ? 0 : blind_result;  // a sum over no keys is zero
   Tensor mask;
   if (args.has(kMask)) {
     mask = arrange_mask(args.tensor(kMask), attention.keys, steps);
