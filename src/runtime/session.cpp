@@ -1,6 +1,7 @@
 #include "runtime/session.h"
 
 #include <atomic>
+#include <exception>
 #include <map>
 
 #include "base/parallel.h"
@@ -170,19 +171,23 @@ void Session::prepare(Entry& entry, std::span<const Value> arguments) {
   Workspace& workspace = state_->workspace;
   StateCopier copier;
   const Values copies = copier.copy(arguments);
+  StateCopier saver;
+  const StateCopier saved_constants = state_->own_constants.followed_by(saver);
+  std::exception_ptr failure;
   workspace.is_preparing = true;
   for (int trial = 0; trial < kMostTrialCalls; ++trial) {
     const size_t bindings = workspace.statistics.bindings;
     try {
       call(entry, copies);
     } catch (const Error&) {
-      workspace.is_preparing = false;
-      if (trial == 0) throw;
+      if (trial == 0) failure = std::current_exception();
       break;  // the model may well refuse to take the same input twice
     }
     if (trial > 0 && workspace.statistics.bindings == bindings) break;
   }
   workspace.is_preparing = false;
+  state_->own_constants.restore(saved_constants);
+  if (failure) std::rethrow_exception(failure);
   copier.unshare_written();
 }
 

@@ -1,5 +1,7 @@
 #include "runtime/state_copier.h"
 
+#include <cstring>
+
 #include "base/dict.h"
 #include "ir/unit.h"
 
@@ -55,6 +57,15 @@ StateCopier StateCopier::followed_by(StateCopier& next) const {
   for (auto& [identity, pair] : both.values_) pair.copy = next.copy(pair.copy);
   for (auto& [identity, pair] : both.storages_) pair.copy = next.copy(*pair.copy);
   return both;
+}
+
+void StateCopier::restore(const StateCopier& saved) const {
+  for (const auto& [identity, pair] : storages_) {
+    const auto found = saved.storages_.find(identity);
+    const Storage& before = found == saved.storages_.end() ? *pair.original : *found->second.copy;
+    if (pair.copy->buffer() == before.buffer() || before.size() == 0) continue;
+    std::memcpy(pair.copy->mutable_data(), before.data(), before.size());
+  }
 }
 
 void StateCopier::unshare_written() const {

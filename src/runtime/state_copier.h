@@ -15,6 +15,8 @@ class StateCopier {
 
   // A copier that gives `next`'s copies of what this one gives.
   StateCopier followed_by(StateCopier& next) const;
+  // Undoes the writes to this copier's copies. `saved` is what followed_by() gave before those writes.
+  void restore(const StateCopier& saved) const;
   // Gives each original whose copy has been written a buffer of its own, as its first write would.
   void unshare_written() const;
 

@@ -137,3 +137,21 @@ def test_an_error_leaves_the_effects_that_came_before_it(load):
         module(torch.tensor([1, 9]))
     module(torch.tensor([3, 0]))
     assert (module.before.item(), module.after.item()) == (3, 2)
+
+
+class RunningTotal(nn.Module):
+    """Tracing makes a constant of `total`, which is no buffer."""
+
+    def __init__(self):
+        super().__init__()
+        self.total = torch.zeros(3)
+
+    def forward(self, x):
+        return self.total.add_(x) * 2
+
+
+def test_preparing_leaves_written_constants_as_they_were(load):
+    module = load(torch.jit.trace(RunningTotal(), torch.zeros(3), check_trace=False))
+    for calls in range(1, 4):
+        module.prepare(torch.ones(3))
+        assert_same(module(torch.ones(3)), torch.full([3], 2.0 * calls))
