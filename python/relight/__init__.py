@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import os
-from typing import IO
+from typing import IO, SupportsIndex
 
 from relight import _native
 from relight._native import (
@@ -50,6 +51,10 @@ def load(
     `threads` defaults to the cores that the process may use. Without `optimize`, the interpreter runs one
     operator at a time.
     """
+    if threads is not None and not isinstance(threads, SupportsIndex):
+        raise Error(f"threads must be a whole number, got {threads!r}; a model always loads onto the CPU")
+    if isinstance(path_or_bytes, io.TextIOBase):
+        raise Error("a model's file must be opened in binary mode, with 'rb'")
     if isinstance(path_or_bytes, (str, os.PathLike)):
         return _native.load_path(os.fsencode(path_or_bytes), threads, optimize)
     if isinstance(path_or_bytes, (bytes, bytearray, memoryview)):

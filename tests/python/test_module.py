@@ -301,3 +301,10 @@ def test_inlined_nodes_know_their_instance_and_source(ours):
     (node,) = linear_nodes(ours.forward)
     assert node.scope == "body.0" and "linear.py:" in node.source
     assert [node.scope for node in linear_nodes(ours.body.forward)] == ["body.0"]
+
+
+def test_load_names_a_wrong_argument():
+    with pytest.raises(relight.Error, match="threads must be a whole number, got 'cpu'"):
+        relight.load(b"", "cpu")
+    with pytest.raises(relight.Error, match="binary mode"):
+        relight.load(io.StringIO())
