@@ -211,6 +211,25 @@ bool can_be_constant(const ir::Schema& schema, const ir::Parameter& parameter, c
          std::ranges::all_of(input->node->inputs, ir::constant_of);
 }
 
+bool gives_a_tensor(Symbol kind, const Arguments& arguments, int64_t cost_limit) {
+  return std::ranges::any_of(ops::table().overloads(kind), [&](const ops::Operator* op) {
+    return op->results.size() == 1 && op->results[0].type->is(TypeKind::Tensor) &&
+           Matcher(*op, arguments, cost_limit).run();
+  });
+}
+
+// f(..., out=t) stores f(...) in t, which also stands in for a dtype that is left out. Null for other calls.
+Var* call_into_out(Emitter& emitter, Symbol kind, Arguments arguments, int64_t cost_limit) {
+  const auto found = std::ranges::find(arguments, "out", &Argument::keyword);
+  if (found == arguments.end() || !found->value->type->is(TypeKind::Tensor)) return nullptr;
+  Var* out = found->value;
+  arguments.erase(found);
+  if (!gives_a_tensor(kind, arguments, cost_limit)) return nullptr;
+  arguments.push_back({emitter.call("prim::dtype", {out}), "dtype"});
+  if (!gives_a_tensor(kind, arguments, cost_limit)) arguments.pop_back();
+  return emitter.call("relight::store", {out, emitter.call(kind, arguments)});
+}
+
 }  // namespace
 
 Var* Emitter::input_for(const ir::Parameter& parameter, const TypePtr& type, Var* given) {
@@ -275,11 +294,12 @@ Var* Emitter::opaque(Symbol kind, const Arguments& arguments) {
 Var* Emitter::call(Symbol kind, const Arguments& arguments) {
   const bool guessing = std::ranges::any_of(
       arguments, [](const Argument& argument) { return mentions(*argument.value->type, TypeKind::Unknown); });
+  const int64_t cost_limit = from_archive_ ? cost::kImplicit : cost::kNever;
   const ops::Operator* best = nullptr;
   Match best_match;
   bool result_is_known = true;
   for (const ops::Operator* op : ops::table().overloads(kind)) {
-    Matcher matcher(*op, arguments, from_archive_ ? cost::kImplicit : cost::kNever);
+    Matcher matcher(*op, arguments, cost_limit);
     if (!matcher.run()) continue;
     if (best && guessing && !same_results(*op, *best)) result_is_known = false;
     if (best && matcher.match.cost >= best_match.cost) continue;
@@ -287,7 +307,10 @@ Var* Emitter::call(Symbol kind, const Arguments& arguments) {
     best_match = std::move(matcher.match);
     if (best_match.cost == cost::kExact) break;
   }
-  if (!best) return opaque(kind, arguments);
+  if (!best) {
+    Var* stored = call_into_out(*this, kind, arguments, cost_limit);
+    return stored ? stored : opaque(kind, arguments);
+  }
   Var* result = emit_operator(kind, *best, best_match, arguments);
   return result_is_known ? result : cast(result, Type::of(TypeKind::Unknown));
 }

@@ -1,4 +1,4 @@
-// Copies, conversions, and the one operator that writes to a tensor's elements.
+// Copies, conversions, and the operator that in-place writes are derived from.
 #include "base/convert.h"
 #include "ops/memory_format.h"
 #include "ops/rules.h"
@@ -58,6 +58,10 @@ void declare_writes(Table& table) {
         raise RuntimeError("a {} result cannot be stored in a {} tensor".format(
             ops.relight.dtype_name(result.dtype), ops.relight.dtype_name(self.dtype)))
     return self.copy_(result))");
+  table.composite("relight::store(Tensor(a!) out, Tensor result) -> Tensor(a!)", R"(
+    if result.size() != out.size():
+        out.resize_(result.size())
+    return ops.relight.assign(out, result))");
   table.function("relight::dtype_name(ScalarType dtype) -> str",
                  [](Args args) -> Value { return to_string(dtype_from_code(args.integer(0))); });
   table.composite("aten::fill_.Scalar(Tensor(a!) self, Scalar value) -> Tensor(a!)",
