@@ -90,14 +90,31 @@ Tensor expanded(const Tensor& tensor, const Sizes& sizes) {
   return tensor.view(sizes, strides, tensor.offset());
 }
 
+void put_into(const Tensor& target, const Tensor& values, Args args, Steps& steps) {
+  const Selection selection(TensorSpec(target), args[1].items());
+  const Tensor origins = seen_as(target, selection.origins());
+  if (origins.numel() == 0) return;
+  const Tensor offsets = selection.offsets(target, args[1].items(), steps);
+  write_at_offsets(expanded(values, origins.sizes()), origins, offsets,
+                   args.flag(3) ? Combine::Add : Combine::Replace, steps);
+}
+
 void write(Args args, Outputs outputs, Steps& steps) {
   steps.copy(args.tensor(0), outputs[0]);
-  const Selection selection(TensorSpec(outputs[0]), args[1].items());
-  const Tensor origins = seen_as(outputs[0], selection.origins());
-  if (origins.numel() == 0) return;
-  const Tensor offsets = selection.offsets(outputs[0], args[1].items(), steps);
-  write_at_offsets(expanded(args.tensor(2), origins.sizes()), origins, offsets,
-                   args.flag(3) ? Combine::Add : Combine::Replace, steps);
+  put_into(outputs[0], args.tensor(2), args, steps);
+}
+
+Value write_in_place(Args args) {
+  index_put_rule(args);
+  const Tensor& target = args.tensor(0);
+  const Tensor& values = args.tensor(2);
+  ImmediateSteps steps;
+  put_into(target, may_overlap(values, target) ? converted(values, values.dtype()) : values, args, steps);
+  return args[0];
+}
+
+Value selected_count(Args args) {
+  return ir::to_value(Selection(args.spec(0), args[1].items()).origins().numel());
 }
 
 // One row for each dimension, and one column for each element that is not zero.
@@ -152,6 +169,12 @@ void declare_core(Table& table) {
   table.kernel("relight::index(Tensor self, Tensor?[] indices) -> Tensor", index_rule, read);
   table.kernel("relight::index_put(Tensor self, Tensor?[] indices, Tensor values, bool accumulate) -> Tensor",
                index_put_rule, write);
+  table
+      .function(
+          "relight::index_put_(Tensor(a!) self, Tensor?[] indices, Tensor values, bool accumulate) -> Tensor(a!)",
+          write_in_place)
+      .impure();
+  table.function("relight::selected_count(Tensor self, Tensor?[] indices) -> int", selected_count).symbolic();
   table.function("aten::nonzero(Tensor self) -> Tensor", nonzero).alias("aten::argwhere");
   table.function("relight::without_masks(Tensor self, Tensor?[] indices) -> Tensor?[]", without_masks);
   table
@@ -170,11 +193,13 @@ void declare_indexing(Table& table) {
     return ops.relight.index(self, integers))");
   table.composite("aten::index.Tensor_hacked_twin(Tensor self, Tensor[] indices) -> Tensor",
                   "return torch.index(self, ops.relight.as_optionals(indices))");
+}
+
+void declare_index_put(Table& table) {
   // One value under one mask needs no size that depends on the data.
-  table
-      .composite(
-          "aten::index_put(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor",
-          R"(
+  table.composite(
+      "aten::index_put(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor",
+      R"(
     if not ops.relight.has_mask(indices):
         return ops.relight.index_put(self, indices, values, accumulate)
     mask = indices[0]
@@ -182,13 +207,19 @@ void declare_indexing(Table& table) {
         if len(indices) == 1 and values.dim() == 0 and not accumulate and mask.size() == self.size()[:mask.dim()]:
             spread = mask.to(11).view(mask.size() + [1] * (self.dim() - mask.dim()))
             return ops.relight.laid_out_like(torch.where(spread, values.to(self.dtype), self), self)
-    return ops.relight.index_put(self, ops.relight.without_masks(self, indices), values, accumulate))")
-      .in_place();
-  table
-      .composite(
-          "aten::index_put.hacked_twin(Tensor self, Tensor[] indices, Tensor values, bool accumulate=False) -> Tensor",
-          "return torch.index_put(self, ops.relight.as_optionals(indices), values, accumulate)")
-      .in_place();
+    return ops.relight.index_put(self, ops.relight.without_masks(self, indices), values, accumulate))");
+  table.composite(
+      "aten::index_put_(Tensor(a!) self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor(a!)",
+      R"(
+    if not ops.relight.has_mask(indices) and ops.relight.is_mostly_kept(self, ops.relight.selected_count(self, indices)):
+        return ops.relight.index_put_(self, indices, values, accumulate)
+    return ops.relight.assign(self, torch.index_put(self, indices, values, accumulate)))");
+  table.composite(
+      "aten::index_put.hacked_twin(Tensor self, Tensor[] indices, Tensor values, bool accumulate=False) -> Tensor",
+      "return torch.index_put(self, ops.relight.as_optionals(indices), values, accumulate)");
+  table.composite(
+      "aten::index_put_.hacked_twin(Tensor(a!) self, Tensor[] indices, Tensor values, bool accumulate=False) -> Tensor(a!)",
+      "return torch.index_put_(self, ops.relight.as_optionals(indices), values, accumulate)");
   table.composite(
       "aten::_index_put_impl_(Tensor(a!) self, Tensor?[] indices, Tensor values, bool accumulate=False, "
       "bool unsafe=False) -> Tensor(a!)",
@@ -243,6 +274,7 @@ void declare_masks(Table& table) {
 void declare_advanced_indexing(Table& table) {
   declare_core(table);
   declare_indexing(table);
+  declare_index_put(table);
   declare_flat_indexing(table);
   declare_masks(table);
 }

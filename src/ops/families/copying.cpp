@@ -62,6 +62,9 @@ void declare_writes(Table& table) {
     if result.size() != out.size():
         out.resize_(result.size())
     return ops.relight.assign(out, result))");
+  // Whether a write of `count` elements, as to a cache, is better done in place than inside a plan.
+  table.composite("relight::is_mostly_kept(Tensor self, int count) -> bool",
+                  "return self.numel() - count > 65536 and self.is_contiguous()");
   table.function("relight::dtype_name(ScalarType dtype) -> str",
                  [](Args args) -> Value { return to_string(dtype_from_code(args.integer(0))); });
   table.composite("aten::fill_.Scalar(Tensor(a!) self, Scalar value) -> Tensor(a!)",

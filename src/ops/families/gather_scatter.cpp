@@ -1,4 +1,5 @@
 // Reading and writing along one dimension, by index.
+#include "base/convert.h"
 #include "ops/indexed.h"
 #include "ops/rules.h"
 #include "ops/table.h"
@@ -122,26 +123,58 @@ Specs scatter_rule(Args args) {
   return TensorSpec(self.dtype, self.sizes);
 }
 
-void scatter(Args args, Outputs outputs, Steps& steps) {
-  steps.copy(args.tensor(0), outputs[0]);
+void scatter_into(const Tensor& tensor, const Tensor& source, Args args, Steps& steps) {
   const AxisIndex index{with_an_axis(args.tensor(2)), axis_of(args)};
   if (index.positions.numel() == 0) return;
   const Sizes& sizes = index.positions.sizes();
-  const Tensor target = with_an_axis(outputs[0]);
-  const Tensor values = with_an_axis(args.tensor(3));
+  const Tensor target = with_an_axis(tensor);
+  const Tensor values = with_an_axis(source);
   const Tensor offsets = offsets_into(target, {&index, 1}, Negatives::Refused, steps);
   write_at_offsets(values.view(sizes, values.strides(), values.offset()),
                    origins_along(target, index.axis, sizes), offsets, combine_named(args.string(4)), steps);
 }
 
+void scatter(Args args, Outputs outputs, Steps& steps) {
+  steps.copy(args.tensor(0), outputs[0]);
+  scatter_into(outputs[0], args.tensor(3), args, steps);
+}
+
+Value scatter_in_place(Args args) {
+  scatter_rule(args);
+  const Tensor& target = args.tensor(0);
+  const Tensor& source = args.tensor(3);
+  ImmediateSteps steps;
+  scatter_into(target, may_overlap(source, target) ? converted(source, source.dtype()) : source, args, steps);
+  return args[0];
+}
+
+// Declares an operator and its in-place form. Both end in a call of the same form of `callee`.
+void declare_both_forms(Table& table, std::string_view name, std::string_view parameters,
+                        std::string_view callee, std::string_view arguments) {
+  const size_t dot = std::min(name.find('.'), name.size());
+  for (const auto& [suffix, self] : {std::pair("", "Tensor"), std::pair("_", "Tensor(a!)")}) {
+    table.composite(text("aten::{0}{1}{2}({3} self, int dim, Tensor index, {4}) -> {3}", name.substr(0, dot),
+                         suffix, name.substr(dot), self, parameters),
+                    text("return {}{}(self, dim, {})", callee, suffix, arguments));
+  }
+}
+
+void declare_scatter_core(Table& table) {
+  constexpr const char* kParameters = "int dim, Tensor index, Tensor src, str reduce";
+  table.kernel(text("relight::scatter(Tensor self, {}) -> Tensor", kParameters), scatter_rule, scatter);
+  table
+      .function(text("relight::scatter_in_place(Tensor(a!) self, {}) -> Tensor(a!)", kParameters),
+                scatter_in_place)
+      .impure();
+  table.composite(text("relight::scatter_(Tensor(a!) self, {}) -> Tensor(a!)", kParameters), R"(
+    if ops.relight.is_mostly_kept(self, index.numel()):
+        return ops.relight.scatter_in_place(self, dim, index, src, reduce)
+    return self.copy_(ops.relight.scatter(self, dim, index, src, reduce)))");
+}
+
 void declare_scatters(Table& table) {
-  table.kernel("relight::scatter(Tensor self, int dim, Tensor index, Tensor src, str reduce) -> Tensor",
-               scatter_rule, scatter);
   const auto declare = [&](const char* name, const char* rest, const char* source, const char* reduce) {
-    table
-        .composite(text("aten::{}(Tensor self, int dim, Tensor index, {}) -> Tensor", name, rest),
-                   text("return ops.relight.scatter(self, dim, index, {}, {})", source, reduce))
-        .in_place();
+    declare_both_forms(table, name, rest, "ops.relight.scatter", text("index, {}, {}", source, reduce));
   };
   const char* constant = "self.new_full([], value).expand_as(index)";
   declare("scatter.src", "Tensor src", "src", "'replace'");
@@ -180,21 +213,15 @@ void declare_slice_writes(Table& table) {
     line = [1] * len(sizes)
     line[dim] = index.numel()
     return index.view(line).expand(sizes))");
-  const auto declare = [&](const char* name, const char* rest, const char* call) {
-    table
-        .composite(
-            text("aten::{}(Tensor self, int dim, Tensor index, Tensor source{}) -> Tensor", name, rest),
-            text(R"(
-      spread = ops.relight.spread_index(self, dim, index, source)
-      return self.{})",
-                 call))
-        .in_place();
+  const auto declare = [&](const char* name, const char* rest, const char* callee, const char* arguments) {
+    declare_both_forms(table, name, text("Tensor source{}", rest), callee,
+                       text("ops.relight.spread_index(self, dim, index, source), {}", arguments));
   };
-  declare("index_copy", "", "scatter(dim, spread, source)");
-  declare("index_add", ", *, Scalar alpha=1",
-          "scatter_add(dim, spread, source if alpha == 1 else source * source.new_full([], alpha))");
-  declare("index_reduce", ", str reduce, *, bool include_self=True",
-          "scatter_reduce(dim, spread, source, reduce, include_self=include_self)");
+  declare("index_copy", "", "torch.scatter", "source");
+  declare("index_add", ", *, Scalar alpha=1", "torch.scatter_add",
+          "source if alpha == 1 else source * source.new_full([], alpha)");
+  declare("index_reduce", ", str reduce, *, bool include_self=True", "torch.scatter_reduce",
+          "source, reduce, include_self=include_self");
   table.composite("aten::one_hot(Tensor self, int num_classes=-1) -> Tensor", R"(
     classes = int(self.max()) + 1 if num_classes == -1 else num_classes
     return torch.zeros(self.size() + [classes], dtype=4).scatter(-1, self.unsqueeze(-1), 1))");
@@ -240,6 +267,7 @@ void declare_view_write(Table& table, const char* name, const char* parameters, 
 
 void declare_gather_scatter(Table& table) {
   declare_gathers(table);
+  declare_scatter_core(table);
   declare_scatters(table);
   declare_slice_writes(table);
   declare_embedding_bag(table);
