@@ -23,6 +23,11 @@ constexpr int64_t kLanes = hn::MaxLanes(d);
 constexpr int64_t kGrain = 1 << 15;
 constexpr int kStripVectors = 4;
 constexpr int64_t kStrip = kStripVectors * kLanes;
+constexpr int64_t kLeastRowsToShare = 16;
+
+// What joins the results of parts.
+template <Reducer kReducer>
+constexpr Reducer kMerger = kReducer == Reducer::Max || kReducer == Reducer::Min ? kReducer : Reducer::Sum;
 
 HWY_INLINE float finish(const Reduction& reduction, float total) {
   return reduction.takes_root ? std::sqrt(total / reduction.divisor) : total / reduction.divisor;
@@ -50,9 +55,7 @@ void reduce_all(const Reduction& reduction, int64_t length, const float* input, 
     reduce_rows<kReducer>({.is_centred = true}, 1, part + 1 < parts ? part_length : length - begin,
                           input + begin, totals + part);
   });
-  constexpr bool kIsSum = kReducer != Reducer::Max && kReducer != Reducer::Min;
-  using Merge = Fold<kIsSum ? Reducer::Sum : kReducer>;
-  *output = finish(reduction, hn::GetLane(Merge::run(totals, parts)));
+  *output = finish(reduction, hn::GetLane(Fold<kMerger<kReducer>>::run(totals, parts)));
 }
 
 // Folds the rows of a strip of several whole vectors, or else of `width` columns that fit in one.
@@ -113,6 +116,29 @@ void reduce_columns(const Reduction& reduction, const AxisSplit& split, int64_t 
 }
 
 template <Reducer kReducer>
+void reduce_all_columns(const Reduction& reduction, const AxisSplit& split, const float* input,
+                        float* output) {
+  for (int64_t column = 0; column < split.inner; column += kStrip) {
+    reduce_columns<kReducer>(reduction, split, std::min(kStrip, split.inner - column), input + column,
+                             output + column);
+  }
+}
+
+// Each worker takes a share of the rows, which is how the step before wrote them, so they are in its cache.
+template <Reducer kReducer>
+void reduce_shared_rows(const Reduction& reduction, const AxisSplit& split, const float* input,
+                        float* output) {
+  const int64_t parts = worker_count();
+  auto* const totals = reinterpret_cast<float*>(scratch(parts * split.inner * sizeof(float)));
+  parallel_for(parts, [&](int64_t part, int) {
+    const int64_t begin = split.length * part / parts;
+    const AxisSplit share = {1, split.length * (part + 1) / parts - begin, split.inner};
+    reduce_all_columns<kReducer>({kReducer}, share, input + begin * split.inner, totals + part * split.inner);
+  });
+  reduce_all_columns<kMerger<kReducer>>(reduction, {1, parts, split.inner}, totals, output);
+}
+
+template <Reducer kReducer>
 void reduce_with(const Reduction& reduction, const AxisSplit& split, const float* input, float* output) {
   const int64_t length = split.length;
   if (split.inner == 1) {
@@ -122,6 +148,10 @@ void reduce_with(const Reduction& reduction, const AxisSplit& split, const float
       reduce_rows<kReducer>(reduction, end - begin, length, input + begin * length, output + begin);
     });
     return;
+  }
+  const bool is_large = length * split.inner >= kGrain && length >= kLeastRowsToShare * worker_count();
+  if (split.outer == 1 && worker_count() > 1 && is_large && !reduction.is_centred) {
+    return reduce_shared_rows<kReducer>(reduction, split, input, output);
   }
   const int64_t strips = (split.inner + kStrip - 1) / kStrip;
   parallel_ranges(split.outer * strips, kGrain / kStrip / (length + 1), [&](int64_t begin, int64_t end) {

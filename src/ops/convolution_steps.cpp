@@ -26,12 +26,6 @@ Tensor channels_last(const Tensor& tensor, DType dtype, Steps& steps) {
   return steps.arranged(tensor, dtype, ir::channels_last_order(tensor.rank()));
 }
 
-// [pixels, channels]
-Tensor as_pixels(const Tensor& tensor, DType dtype, Steps& steps) {
-  const Tensor image = channels_last(tensor, dtype, steps);
-  return image.view({image.numel() / image.size(1), image.size(1)}, {image.size(1), 1}, image.offset());
-}
-
 // Runs bind(out) with `result` itself if the kernels can write to it, and otherwise with a temporary.
 template <class Bind>
 void through_channels_last(const Tensor& result, Steps& steps, const Bind& bind) {
@@ -138,6 +132,11 @@ void bind_transposed(const ConvolutionOperands& operands, const ConvolutionShape
 }
 
 }  // namespace
+
+Tensor as_pixels(const Tensor& tensor, DType dtype, Steps& steps) {
+  const Tensor image = channels_last(tensor, dtype, steps);
+  return image.view({image.numel() / image.size(1), image.size(1)}, {image.size(1), 1}, image.offset());
+}
 
 void bind_convolution(ConvolutionOperands operands, const ConvolutionOptions& options, Steps& steps) {
   auto& [input, weight, epilogue, result] = operands;

@@ -20,6 +20,9 @@ struct ConvolutionOperands {
   Tensor result;
 };
 
+// `tensor` in `dtype` as [pixels, channels]. Copies only if it must.
+Tensor as_pixels(const Tensor& tensor, DType dtype, Steps& steps);
+
 void bind_convolution(ConvolutionOperands operands, const ConvolutionOptions& options, Steps& steps);
 // Of the epilogue, takes only the bias.
 void bind_transposed_convolution(ConvolutionOperands operands, const ConvolutionOptions& options,

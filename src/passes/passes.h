@@ -28,6 +28,10 @@ void sink_permutes(ir::Graph& graph);
 // channels-last, and shape rules carry that layout through the rest of the graph.
 void fuse_epilogues(ir::Graph& graph);
 
+// Joins each depthwise convolution of ours with the pointwise ones on either side of it, and the scaling of a
+// squeeze-and-excitation block with the pointwise one after it.
+void fuse_separable_blocks(ir::Graph& graph);
+
 // Replaces each group of float32 elementwise nodes that has one result with a single pass over memory.
 void fuse_pointwise(ir::Graph& graph);
 
