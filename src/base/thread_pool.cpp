@@ -14,6 +14,22 @@ std::atomic<ThreadPool*> pool = nullptr;
 
 }  // namespace
 
+void ThreadPool::Share::assign(int64_t begin, int64_t end) {
+  range_.store(end << 32 | begin, std::memory_order_relaxed);
+}
+
+int64_t ThreadPool::Share::take(bool from_the_back) {
+  uint64_t range = range_.load(std::memory_order_relaxed);
+  while (true) {
+    const auto begin = static_cast<uint32_t>(range);
+    const auto end = static_cast<uint32_t>(range >> 32);
+    if (begin == end) return -1;
+    const uint64_t rest = from_the_back ? range - (uint64_t{1} << 32) : range + 1;
+    if (range_.compare_exchange_weak(range, rest, std::memory_order_relaxed))
+      return from_the_back ? end - 1 : begin;
+  }
+}
+
 ThreadPool& ThreadPool::instance() {
   // Pools are never destroyed: their threads run until the process ends.
   [[maybe_unused]] static const bool started = [] {
@@ -25,11 +41,10 @@ ThreadPool& ThreadPool::instance() {
 }
 
 bool ThreadPool::try_run(int64_t tasks, int workers, Body body) {
-  if (busy_.exchange(true, std::memory_order_acquire)) return false;
+  if (tasks > INT32_MAX || busy_.exchange(true, std::memory_order_acquire)) return false;
   start_helpers(workers - 1);
   for (int worker = 0; worker < workers; ++worker) {
-    shares_[worker].next.store(tasks * worker / workers, std::memory_order_relaxed);
-    shares_[worker].end = tasks * (worker + 1) / workers;
+    shares_[worker].assign(tasks * worker / workers, tasks * (worker + 1) / workers);
   }
   body_ = &body;
   workers_.store(workers, std::memory_order_relaxed);
@@ -98,10 +113,8 @@ void ThreadPool::work(int worker) {
   try {
     for (int turn = 0; turn < workers; ++turn) {
       Share& share = shares_[(worker + turn) % workers];
-      while (share.next.load(std::memory_order_relaxed) < share.end) {
-        const int64_t task = share.next.fetch_add(1, std::memory_order_relaxed);
-        if (task < share.end) (*body_)(task, worker);
-      }
+      for (int64_t task = share.take(turn > 0); task >= 0; task = share.take(turn > 0))
+        (*body_)(task, worker);
     }
   } catch (...) {
     const std::lock_guard lock(mutex_);

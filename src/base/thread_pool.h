@@ -20,13 +20,20 @@ class ThreadPool {
   // A forked child has none of its parent's threads, and gets a new pool.
   static ThreadPool& instance();
 
-  // Returns false, having run nothing, while the pool serves another caller.
+  // Returns false, having run nothing, while the pool serves another caller, or for billions of tasks.
   bool try_run(int64_t tasks, int workers, Body body);
 
  private:
-  struct alignas(system::kAlignment) Share {
-    std::atomic<int64_t> next = 0;
-    int64_t end = 0;
+  // The tasks that are left of one worker's share. Others take them from the back, which leaves the owner's
+  // in sequence.
+  class alignas(system::kAlignment) Share {
+   public:
+    void assign(int64_t begin, int64_t end);
+    // Negative once there are none.
+    int64_t take(bool from_the_back);
+
+   private:
+    std::atomic<uint64_t> range_ = 0;  // the end in the high half, the beginning in the low one
   };
 
   void start_helpers(int count);
