@@ -1,5 +1,7 @@
 """Views, copies and conversions: values, strides, and which results share an input's memory."""
 
+import torch
+
 from one_liners import check_line, check_refusal, each_line
 
 QUERIES = """
@@ -89,3 +91,12 @@ def test_agrees_with_pytorch(define, line):
 @each_line(REFUSALS)
 def test_refuses_what_pytorch_refuses(define, line):
     check_refusal(define, line)
+
+
+def test_a_clone_of_a_constant_has_its_own_offset(define):
+    module = define("""
+        def forward(self, x):
+            part = torch.ones(5)[2:]
+            return x + 1, part.storage_offset(), part.clone().storage_offset()
+    """)
+    assert module(torch.ones(1))[1:] == (2, 0)

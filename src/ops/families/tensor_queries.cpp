@@ -110,8 +110,11 @@ void declare_tensor_queries(Table& table) {
                            "is_nested", "is_sparse", "is_sparse_csr", "is_quantized", "requires_grad"}) {
     table.function(text("prim::{}(Tensor a) -> bool", name), [](Args) -> Value { return false; }).symbolic();
   }
-  table.function("aten::storage_offset(Tensor self) -> int",
-                 [](Args args) -> Value { return args.tensor(0).offset(); });
+  // A plan keeps no offsets: there a clone is its original.
+  table
+      .function("aten::storage_offset(Tensor self) -> int",
+                [](Args args) -> Value { return args.tensor(0).offset(); })
+      .impure();
   table.function("prim::tolist(Tensor self, int dim, int element) -> Any", to_list);
   table.composite("aten::_shape_as_tensor(Tensor self) -> Tensor",
                   "return torch.tensor(self.size(), dtype=4)");
