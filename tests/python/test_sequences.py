@@ -298,3 +298,14 @@ def test_packing_refuses_lengths(define, lengths, message):
     )
     with pytest.raises(relight.Error, match=message):
         module(torch.randn(4, 2, 3), torch.tensor(lengths))
+
+
+@pytest.mark.parametrize("options", ["", "True, -1.5", "False, 2.0, 'left'"])
+def test_pads_a_list_of_sequences(load, options):
+    theirs = scripted(
+        f"def forward(self, xs: List[Tensor]):\n  return torch.ops.aten.pad_sequence(xs, {options})\n"
+    )
+    ours = load(theirs)
+    for lengths in [(3, 5, 0), (4, 2, 1), (2,)]:
+        assert_agrees(ours, theirs, [torch.randn(length, 2) for length in lengths])
+        assert_agrees(ours, theirs, [torch.arange(length) for length in lengths])

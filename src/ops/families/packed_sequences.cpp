@@ -108,6 +108,22 @@ void declare_packed_sequences(Table& table) {
   table.function(
       "aten::_pad_packed_sequence(Tensor data, Tensor batch_sizes, bool batch_first, Scalar padding_value, int total_length) -> (Tensor, Tensor)",
       pad);
+  table.composite(
+      "aten::pad_sequence(Tensor[] sequences, bool batch_first=False, float padding_value=0., "
+      "str padding_side=\"right\") -> Tensor",
+      R"(
+    if len(sequences) == 0:
+        raise RuntimeError("expected at least one sequence")
+    if padding_side != "left" and padding_side != "right":
+        raise RuntimeError("padding_side must be 'left' or 'right', found '{}'".format(padding_side))
+    first = sequences[0]
+    longest = max([sequence.size(0) for sequence in sequences])
+    rows: List[Tensor] = []
+    for sequence in sequences:
+        gap = first.new_full([longest - sequence.size(0)] + first.size()[1:], padding_value)
+        row = sequence.to(first.dtype).expand([sequence.size(0)] + first.size()[1:])
+        rows.append(torch.cat([gap, row] if padding_side == "left" else [row, gap]))
+    return torch.stack(rows, 0 if batch_first else 1))");
 }
 
 }  // namespace rl::ops
