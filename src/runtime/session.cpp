@@ -50,6 +50,14 @@ std::string receiver_path(const ir::Node& call) {
   return (scope.empty() ? scope : scope + ".") + read->value(ir::attr::name).string();
 }
 
+// After set_(), a result that a plan made may stand for the caller's memory.
+bool can_recycle_results(const ir::Graph& graph) {
+  static const Symbol set("aten::set_");
+  bool moves_tensors = false;
+  ir::for_each_node(graph.body(), [&](const ir::Node& node) { moves_tensors |= node.kind == set; });
+  return !moves_tensors;
+}
+
 }  // namespace
 
 struct Session::State {
@@ -174,7 +182,7 @@ void Session::prepare(Entry& entry, std::span<const Value> arguments) {
   StateCopier saver;
   const StateCopier saved_constants = state_->own_constants.followed_by(saver);
   std::exception_ptr failure;
-  workspace.is_preparing = true;
+  workspace.is_preparing = can_recycle_results(entry.graph());
   for (int trial = 0; trial < kMostTrialCalls; ++trial) {
     const size_t bindings = workspace.statistics.bindings;
     try {

@@ -155,3 +155,11 @@ def test_preparing_leaves_written_constants_as_they_were(load):
     for calls in range(1, 4):
         module.prepare(torch.ones(3))
         assert_same(module(torch.ones(3)), torch.full([3], 2.0 * calls))
+
+
+def test_a_prepared_call_never_writes_to_an_earlier_argument(define):
+    module = define("def forward(self, x, y):\n  return (x + 1).set_(y) * 2\n")
+    module.prepare(torch.zeros(3), torch.zeros(3))
+    arguments = [torch.full([3], 7.0) for _ in range(6)]
+    assert_same([module(torch.zeros(3), y) for y in arguments], [torch.full([3], 14.0)] * 6)
+    assert_same(arguments, [torch.full([3], 7.0)] * 6)
