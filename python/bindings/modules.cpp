@@ -154,6 +154,7 @@ void bind_method(nb::module_& module) {
 }
 
 void bind_object(nb::module_& module) {
+  // NOLINTNEXTLINE(bugprone-unused-raii): constructing it registers the class.
   nb::class_<Opaque>(module, "Opaque", "A value that can only be handed back to its model.");
   nb::class_<Object>(module, "Object", "A handle to an instance of a TorchScript class.")
       .def("get_method", &Object::get_method, "name"_a)

@@ -1,5 +1,6 @@
 #include "ops/indexed.h"
 
+#include <cmath>
 #include <cstring>
 
 #include "base/element.h"
@@ -58,7 +59,7 @@ T combined(T old, T value) {
   } else if constexpr (kIsComplex<T>) {
     fail("complex numbers have no order");
   } else {
-    const bool is_nan = value != value;
+    const bool is_nan = std::isnan(static_cast<double>(value));
     return is_nan || (kCombine == Combine::Max ? old < value : value < old) ? value : old;
   }
 }

@@ -19,7 +19,11 @@ class Block(nn.Module):
         super().__init__()
         self.channels = rng.choice([3, 16, 40])
         wide = rng.choice([self.channels, 10, 96, 200])
-        kernel, stride, dilation = rng.choice([1, 2, 3, 3, 5]), rng.choice([1, 1, 2, 3]), rng.choice([1, 1, 2])
+        kernel, stride, dilation = (
+            rng.choice([1, 2, 3, 3, 5]),
+            rng.choice([1, 1, 2, 3]),
+            rng.choice([1, 1, 2]),
+        )
         padding = rng.choice([kernel // 2 * dilation] * 3 + [0, 6])
         layers = [] if wide == self.channels else [nn.Conv2d(self.channels, wide, 1), nn.SiLU()]
         layers += [nn.Conv2d(wide, wide, kernel, stride, padding, dilation, groups=wide), nn.ReLU6()]

@@ -1,5 +1,6 @@
 // Sorting, searching and counting. Every sort is stable, and puts NaN above all numbers.
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "base/parallel.h"
@@ -17,7 +18,7 @@ DType key_dtype(DType dtype) {
 
 template <class Key>
 bool precedes(Key a, Key b) {
-  return a < b || (a == a && b != b);
+  return a < b || (!std::isnan(a) && std::isnan(b));
 }
 
 Specs ranking_rule(Args args) {
