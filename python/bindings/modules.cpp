@@ -20,19 +20,23 @@ auto without_gil(Body body) {
   return body();
 }
 
-std::vector<Keyword> keywords_of(const nb::dict& values, Arrays& arrays) {
+std::vector<Keyword> keywords_of(const Value& dict) {
   std::vector<Keyword> keywords;
-  for (const auto& [name, value] : values) {
-    keywords.push_back({from_python(name, arrays).to_string(), from_python(value, arrays)});
-  }
+  for (const auto& [name, value] : dict.entries()) keywords.push_back({name.to_string(), value});
   return keywords;
 }
 
 struct Call {
   Call(const nb::args& args, const nb::kwargs& kwargs) {
-    positional.reserve(args.size());
-    for (const nb::handle argument : args) positional.push_back(from_python(argument, arrays));
-    if (!kwargs.empty()) keywords = keywords_of(kwargs, arrays);
+    // All are read in one go, so that an array that is passed twice is one tensor.
+    if (kwargs.empty()) {
+      positional =
+          args.size() == 1 ? std::vector{from_python(args[0], arrays)} : from_python(args, arrays).items();
+      return;
+    }
+    const std::vector<Value> both = from_python(nb::make_tuple(args, kwargs), arrays).items();
+    positional = both[0].items();
+    keywords = keywords_of(both[1]);
   }
 
   std::vector<Value> positional;
@@ -60,8 +64,8 @@ Options options_of(std::optional<int> threads, bool optimize) {
 void construct(Module* self, std::string_view name, std::optional<int> threads, bool optimize,
                const std::optional<nb::dict>& attributes) {
   Arrays arrays = Arrays::Numpy;
-  new (self)
-      Module(name, options_of(threads, optimize), keywords_of(attributes.value_or(nb::dict()), arrays));
+  new (self) Module(name, options_of(threads, optimize),
+                    keywords_of(from_python(attributes.value_or(nb::dict()), arrays)));
 }
 
 nb::object get_attribute(const Object& object, std::string_view name) {

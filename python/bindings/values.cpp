@@ -1,5 +1,7 @@
 #include "values.h"
 
+#include <map>
+
 namespace relight::python {
 namespace {
 
@@ -18,19 +20,26 @@ class Reader {
   explicit Reader(Arrays& arrays) : arrays_(arrays) {}
 
   Value read(nb::handle object) {
-    if (std::optional<Tensor> tensor = from_numpy(object)) return *tensor;
+    if (const auto seen = tensors_.find(object.ptr()); seen != tensors_.end()) return seen->second.second;
+    if (std::optional<Tensor> tensor = from_numpy(object)) return remembered(object, *tensor);
     if (std::optional<Value> value = scalar(object)) return std::move(*value);
     if (PyList_Check(object.ptr())) return Value::list(items(object));
     if (PyTuple_Check(object.ptr())) return Value::tuple(items(object));
     if (PyDict_Check(object.ptr())) return Value::dict(entries(object));
     if (std::optional<Tensor> tensor = from_torch(object)) {
       arrays_ = Arrays::Torch;
-      return *tensor;
+      return remembered(object, *tensor);
     }
     return uncommon(object);
   }
 
  private:
+  // An array that is met twice is one tensor, since a model can ask `a is b`.
+  Tensor remembered(nb::handle object, const Tensor& tensor) {
+    if (depth_ > 0) tensors_.try_emplace(object.ptr(), nb::borrow(object), tensor);
+    return tensor;
+  }
+
   static std::optional<Value> scalar(nb::handle object) {
     PyObject* pointer = object.ptr();
     if (object.is_none()) return Value();
@@ -91,6 +100,7 @@ class Reader {
 
   Arrays& arrays_;
   int depth_ = 0;
+  std::map<PyObject*, std::pair<nb::object, Tensor>> tensors_;
 };
 
 nb::object named_tuple_class(const Value& tuple) {

@@ -229,3 +229,11 @@ def self_containing():
 def test_values_that_no_model_takes(model, make, message):
     with pytest.raises(relight.Error, match=message):
         model.same(make())
+
+
+def test_an_array_passed_twice_is_one_tensor(define):
+    module = define("def forward(self, a, b, c: List[Tensor]):\n  return a is b, a is c[0], a + b")
+    x, y = torch.ones(2), torch.ones(2)
+    assert module(x, y, [y])[:2] == (False, False)
+    assert module(x, x, [y])[:2] == (True, False)
+    assert module(x, c=[x], b=y)[:2] == (False, True)
