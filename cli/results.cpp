@@ -29,7 +29,7 @@ std::pair<const char*, Json> type_and_value(const Value& value) {
     case Kind::Complex:
       return {"complex", Json::array({value.to_complex().real(), value.to_complex().imag()})};
     case Kind::String: return {"str", value.to_string()};
-    case Kind::Device: return {"device", "cpu"};
+    case Kind::Device: return {"device", value.to_string()};
     case Kind::List: return {"list", Json::array()};
     case Kind::Tuple: return {"tuple", Json::array()};
     case Kind::Dict: return {"dict", Json::object()};

@@ -20,7 +20,7 @@ class RELIGHT_API Value {
     Float,
     Complex,
     String,
-    Device,  // always the CPU; the string "cpu" passes for one
+    Device,  // only a name, which to_string() gives; the string "cpu" passes for one
     Tensor,
     List,
     Tuple,

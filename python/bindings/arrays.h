@@ -25,7 +25,7 @@ std::optional<Tensor> from_torch(nb::handle object);
 std::optional<Value> from_torch_constant(nb::handle object);
 // Only after from_torch() has taken a tensor.
 nb::object to_torch(const Tensor& tensor);
-nb::object torch_cpu();
+nb::object torch_device(const std::string& name);
 
 inline std::string printed(nb::handle object) { return nb::str(object).c_str(); }
 

@@ -115,6 +115,8 @@ nb::object to_torch(const Tensor& tensor) {
   return imported_torch()->from_dlpack(array.cast(nb::rv_policy::reference));
 }
 
-nb::object torch_cpu() { return imported_torch()->module.attr("device")("cpu"); }
+nb::object torch_device(const std::string& name) {
+  return imported_torch()->module.attr("device")(name.c_str());
+}
 
 }  // namespace relight::python

@@ -153,7 +153,8 @@ nb::object to_python(const Value& value, Arrays arrays) {
     case Kind::Complex:
       return checked(PyComplex_FromDoubles(value.to_complex().real(), value.to_complex().imag()));
     case Kind::String: return decoded(value.to_string());
-    case Kind::Device: return arrays == Arrays::Torch ? torch_cpu() : nb::str("cpu");
+    case Kind::Device:
+      return arrays == Arrays::Torch ? torch_device(value.to_string()) : decoded(value.to_string());
     case Kind::Tensor:
       if (arrays == Arrays::Torch) return to_torch(value.to_tensor());
       return to_numpy(value.to_tensor(), arrays == Arrays::Numpy);

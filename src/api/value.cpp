@@ -161,7 +161,8 @@ std::complex<double> Value::to_complex() const {
 }
 
 std::string Value::to_string() const {
-  return guarded([&] { return Access::open(*this).value.string(); });
+  const rl::Value& value = Access::open(*this).value;
+  return guarded([&] { return kind() == Kind::Device ? std::string(value.device_name()) : value.string(); });
 }
 
 Tensor Value::to_tensor() const {

@@ -4,6 +4,7 @@
 
 #include "base/dict.h"
 #include "base/error.h"
+#include "base/symbol.h"
 
 namespace rl {
 namespace {
@@ -26,6 +27,14 @@ T& unbox(const Ref<Counted>& counted) {
 
 uint64_t bits(double value) { return std::bit_cast<uint64_t>(value); }
 
+bool is_device_name(std::string_view name) {
+  const size_t end_of_type = name.find_first_not_of("abcdefghijklmnopqrstuvwxyz_");
+  if (end_of_type == std::string_view::npos) return !name.empty();
+  const std::string_view index = name.substr(end_of_type + 1);
+  return end_of_type > 0 && name[end_of_type] == ':' && !index.empty() && index.size() <= 3 &&
+         index.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
 }  // namespace
 
 Value::Value(Complex value) : Value(Kind::Complex, box(value)) {}
@@ -38,7 +47,13 @@ Value Value::list(Values items) { return {Kind::List, box(std::move(items))}; }
 Value Value::tuple(Values items) { return {Kind::Tuple, box(std::move(items))}; }
 
 Value Value::device() {
-  Value value;
+  static const Value cpu = device("cpu");
+  return cpu;
+}
+
+Value Value::device(std::string_view name) {
+  if (!is_device_name(name)) fail("expected a device such as 'cpu' or 'cuda:0', found '{}'", name);
+  Value value(std::bit_cast<intptr_t>(Symbol(name)));
   value.kind_ = Kind::Device;
   return value;
 }
@@ -92,6 +107,9 @@ void Value::destroy() noexcept {
 
 Complex Value::to_complex() const { return is_complex() ? unbox<Complex>(counted_) : Complex{to_float(), 0}; }
 const std::string& Value::string() const { return unbox<std::string>(expect(Kind::String).counted_); }
+std::string_view Value::device_name() const {
+  return std::bit_cast<Symbol>(static_cast<intptr_t>(expect(Kind::Device).int_)).str();
+}
 Values& Value::items() const { return unbox<Values>(is_tuple() ? counted_ : expect(Kind::List).counted_); }
 Dict& Value::dict() const { return static_cast<Dict&>(*expect(Kind::Dict).counted_); }
 Object& Value::object() const { return static_cast<Object&>(*expect(Kind::Object).counted_); }
@@ -126,6 +144,7 @@ bool identical(const Value& a, const Value& b) {
     case Complex:
       return bits(a.to_complex().real) == bits(b.to_complex().real) &&
              bits(a.to_complex().imag) == bits(b.to_complex().imag);
+    case Device: return a.device_name() == b.device_name();
     case String: return a.string() == b.string();
     case List:
     case Tuple: return std::ranges::equal(a.items(), b.items(), identical);

@@ -29,7 +29,8 @@ class Capsule : public Counted {
 };
 
 // Any value of a TorchScript program. Lists, dicts, objects and tensors are shared by reference.
-// A dtype, layout or memory format is an Int. Every device is the CPU. A future is its result.
+// A dtype, layout or memory format is an Int. A future is its result.
+// A device is only a name: tensors are on the CPU wherever a program asks for them.
 class Value {
  public:
   enum class Kind : uint8_t {
@@ -66,7 +67,9 @@ class Value {
   explicit Value(const Ref<Capsule>& capsule);
   static Value list(Values items);
   static Value tuple(Values items);
-  static Value device();
+  static Value device();  // the CPU
+  // Throws unless the name is like "cpu" or "cuda:1".
+  static Value device(std::string_view name);
 
   Value(const Value& other);
   Value(Value&& other) noexcept;
@@ -101,6 +104,7 @@ class Value {
   // Takes any number.
   Complex to_complex() const;
   const std::string& string() const;
+  std::string_view device_name() const;
   const Tensor& tensor() const { return expect(Kind::Tensor).tensor_; }
   // Of a list or a tuple.
   Values& items() const;

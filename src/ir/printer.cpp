@@ -115,7 +115,8 @@ std::string print_nested(const Value& value, int depth) {
     case Value::Kind::Int: return std::to_string(value.to_int());
     case Value::Kind::Float: return print_float(value.to_float());
     case Value::Kind::Complex: return print_complex(value.to_complex().real, value.to_complex().imag);
-    case Value::Kind::Device: return "cpu";
+    case Value::Kind::Device:
+      return value.device_name() == "cpu" ? "cpu" : text("device(\"{}\")", value.device_name());
     case Value::Kind::String: return quoted(value.string());
     case Value::Kind::Tensor: return print_tensor(value.tensor());
     case Value::Kind::List: return text("[{}]", join(value.items(), ", ", item));

@@ -174,6 +174,11 @@ Value TermParser::named_value() {
   if (scanner_.accept("True")) return true;
   if (scanner_.accept("False")) return false;
   if (scanner_.accept("cpu")) return Value::device();
+  if (scanner_.accept("device(")) {
+    const Values parts = values(")");
+    if (parts.size() != 1) scanner_.refuse("a device has one name");
+    return Value::device(parts[0].string());
+  }
   if (scanner_.accept("size")) return to_value(factor());
   if (scanner_.accept("complex(")) {
     const Values parts = values(")");

@@ -112,7 +112,7 @@ std::string printed_at(const Value& value, int depth) {
     case Int: return std::to_string(value.to_int());
     case Float: return printed_float(value.to_float());
     case Complex: return printed_complex(value.to_complex());
-    case Device: return "cpu";
+    case Device: return std::string(value.device_name());
     case String: return value.string();
     case Tensor: return printed_tensor(value.tensor());
     case List: return text("[{}]", join(value.items(), ", ", item));

@@ -236,7 +236,8 @@ Var* Lowerer::call_operator(std::string_view kind, Arguments given) {
   }
   if (kind == "aten::wait" && first->type->is(TypeKind::Future))
     return out_.cast(first, first->type->elements()[0]);
-  if (kind == "aten::device" && first->type->is(TypeKind::String)) return out_.constant(Value::device());
+  if (kind == "aten::device" && given.size() == 1 && first->type->is(TypeKind::String))
+    return out_.convert(first, Type::of(TypeKind::Device), "a device");
   if (kind == "aten::percentFormat" && given.size() == 2 && ir::tuple_elements(*given[1].value->type)) {
     const Vars fields = out_.unpack_tuple(given[1].value);
     given.pop_back();

@@ -112,7 +112,8 @@ Var* Emitter::convert_scalar(Var* value, TypeKind wanted) {
   const Value* known = ir::constant_of(value);
   const bool tensor = value->type->is(TypeKind::Tensor);
   switch (wanted) {
-    case TypeKind::Device: return constant(Value::device());
+    case TypeKind::Device:
+      return known ? constant(Value::device(known->string())) : call("aten::device", {value});
     case TypeKind::Number: return call("aten::ScalarImplicit", {value});
     case TypeKind::Int: return call(tensor ? "aten::IntImplicit" : "aten::Int", {value});
     case TypeKind::Complex: return call(tensor ? "aten::ComplexImplicit" : "aten::Complex", {value});

@@ -121,10 +121,31 @@ Value set_grad_enabled(Args args) {
   return {};
 }
 
+std::string device_type(const Value& device) {
+  return std::string(device.device_name().substr(0, device.device_name().find(':')));
+}
+
+Value device_index(Args args) {
+  const std::string_view name = args[0].device_name();
+  const size_t colon = name.find(':');
+  return colon == std::string_view::npos ? Value() : Value(std::stoi(std::string(name.substr(colon + 1))));
+}
+
+void declare_devices(Table& table) {
+  table.function("aten::device(str a) -> Device", [](Args args) { return Value::device(args.string(0)); });
+  table.function("aten::device.with_index(str type, int index) -> Device",
+                 [](Args args) { return Value::device(text("{}:{}", args.string(0), args.integer(1))); });
+  table.function("aten::eq.device(Device a, Device b) -> bool",
+                 [](Args args) -> Value { return identical(args[0], args[1]); });
+  table.function("aten::ne.device(Device a, Device b) -> bool",
+                 [](Args args) -> Value { return !identical(args[0], args[1]); });
+  table.function("prim::type(Device self) -> str", [](Args args) -> Value { return device_type(args[0]); });
+  table.function("prim::index(Device self) -> int?", device_index);
+}
+
 void declare_surroundings(Table& table) {
   const Function yes = [](Args) -> Value { return true; };
   const Function no = [](Args) -> Value { return false; };
-  const Function cpu = [](Args) { return Value::device(); };
   table.function("aten::is_grad_enabled() -> bool", [](Args) -> Value { return grad_mode(); }).impure();
   table.function("aten::set_grad_enabled(bool val) -> ()", set_grad_enabled).impure();
   table.function("aten::is_scripting() -> bool", yes);
@@ -132,12 +153,6 @@ void declare_surroundings(Table& table) {
   table.function("aten::is_autocast_cpu_enabled() -> bool", no);
   table.function("aten::_get_tracing_state() -> bool", no);
   table.function("aten::has_torch_function(...) -> bool", no).symbolic();
-  table.function("aten::device(str a) -> Device", cpu);
-  table.function("aten::device.with_index(str type, int index) -> Device", cpu);
-  table.function("aten::eq.device(Device a, Device b) -> bool", yes);
-  table.function("aten::ne.device(Device a, Device b) -> bool", no);
-  table.function("prim::type(Device self) -> str", [](Args) -> Value { return "cpu"; });
-  table.function("prim::index(Device self) -> int?", nothing);
 }
 
 }  // namespace
@@ -146,6 +161,7 @@ void declare_language(Table& table) {
   declare_syntax(table);
   declare_enums(table);
   declare_effects(table);
+  declare_devices(table);
   declare_surroundings(table);
 }
 
