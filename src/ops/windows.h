@@ -17,6 +17,12 @@ TensorSpec resized(const TensorSpec& input, DType dtype, const Shape& spatial_si
 void bind_windows(const Tensor& input, std::vector<kernels::AxisWindows> axes, bool takes_maximum,
                   Outputs outputs, Steps& steps);
 
+// Keys' cubic convolution kernel.
+inline double cubic(double distance, double a) {
+  if (distance < 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+  return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
+}
+
 // Appends a window of `count` taps.
 void add_window(kernels::AxisWindows& axis, int64_t start, int64_t count);
 

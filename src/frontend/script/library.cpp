@@ -100,6 +100,22 @@ class functional:
     return loss.reduce((input - target) ** 2, reduction)
   def l1_loss(input, target, reduction: str = "mean"):
     return loss.reduce((input - target).abs(), reduction)
+  def cross_entropy(input, target, weight: Optional[Tensor] = None, *, ignore_index: int = -100,
+                    reduction: str = "mean", label_smoothing: float = 0.0):
+    code = ["none", "mean", "sum"].index(reduction)
+    return torch.cross_entropy_loss(input, target, weight, code, ignore_index, label_smoothing)
+
+  def grid_sample(input, grid, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool = False):
+    return torch.grid_sampler(input, grid, ["bilinear", "nearest", "bicubic"].index(mode),
+                              ["zeros", "border", "reflection"].index(padding_mode), align_corners)
+  def affine_grid(theta, size: List[int], align_corners: bool = False):
+    return torch.affine_grid_generator(theta, size, align_corners)
+  def max_unpool2d(input, indices, kernel_size: BroadcastingList2[int], stride: BroadcastingList2[int] = [],
+                   padding: BroadcastingList2[int] = [0, 0]):
+    return pool.undo(input, indices, kernel_size, stride, padding)
+  def max_unpool3d(input, indices, kernel_size: BroadcastingList3[int], stride: BroadcastingList3[int] = [],
+                   padding: BroadcastingList3[int] = [0, 0, 0]):
+    return pool.undo(input, indices, kernel_size, stride, padding)
 
   def unfold(input, kernel_size: BroadcastingList2[int], dilation: BroadcastingList2[int] = [1, 1],
              padding: BroadcastingList2[int] = [0, 0], stride: BroadcastingList2[int] = [1, 1]):
@@ -134,6 +150,12 @@ class functional:
     if mode == "trilinear":
       return torch.upsample_trilinear3d(input, sizes, align_corners, scales)
     raise NotImplementedError("interpolate has no mode '{}' for {} dimensions".format(mode, input.dim()))
+
+class pool:
+  def undo(input, indices, kernel: List[int], stride: List[int], padding: List[int]):
+    steps = stride if len(stride) > 0 else kernel
+    sizes = [(input.size(i - len(kernel)) - 1) * steps[i] + kernel[i] - 2 * padding[i] for i in range(len(kernel))]
+    return ops.relight.unpool(input, indices, sizes)
 
 class loss:
   def reduce(losses, reduction: str):

@@ -120,6 +120,8 @@ constexpr std::pair<const char*, Function> kMethods[] = {
 }  // namespace
 
 void declare_dicts(Table& table) {
+  table.function("aten::dict() -> Dict(str, Tensor)", [](Args) { return Value(make_ref<Dict>()); })
+      .symbolic();
   for (const std::string_view key : {"str", "int", "bool", "float", "complex", "Tensor"}) {
     for (const auto& [pattern, function] : kMethods) {
       Declaration declaration = table.function(text(pattern, key), function);

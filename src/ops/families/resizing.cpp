@@ -37,12 +37,6 @@ struct AxisResize {
   }
 };
 
-// Keys' cubic convolution kernel.
-double cubic(double distance, double a) {
-  if (distance < 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
-  return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
-}
-
 template <class T>
 AxisWindows nearest_windows(const AxisResize& resize, Mode mode) {
   AxisWindows axis{.input_size = resize.input};
