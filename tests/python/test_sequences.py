@@ -309,3 +309,10 @@ def test_pads_a_list_of_sequences(load, options):
     for lengths in [(3, 5, 0), (4, 2, 1), (2,)]:
         assert_agrees(ours, theirs, [torch.randn(length, 2) for length in lengths])
         assert_agrees(ours, theirs, [torch.arange(length) for length in lengths])
+
+
+def test_an_encoder_with_a_padding_mask(load):
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    encoder = nn.TransformerEncoder(layer, 2).eval()
+    x, padding = torch.randn(2, 5, 8), torch.arange(5) >= torch.tensor([[3], [5]])
+    torch.testing.assert_close(load(encoder)(x, None, padding), encoder(x, None, padding).detach())

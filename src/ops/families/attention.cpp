@@ -261,6 +261,10 @@ void declare_transformer_layers(Table& table) {
       output = torch.linear(mixed.transpose(1, 2).reshape(query.size()), proj_weight, proj_bias)
       return output, unchecked_cast(Tensor, weights)
       )");
+  // There are no nested tensors. With this answer nn.TransformerEncoder passes its padding mask to each
+  // layer, as it does when gradients are on.
+  table.composite("aten::_nested_tensor_from_mask_left_aligned(Tensor t, Tensor mask) -> bool",
+                  "return False");
   table.composite(
       "aten::_transformer_encoder_layer_fwd(Tensor src, int embed_dim, int num_heads, Tensor qkv_weight, Tensor qkv_bias, Tensor proj_weight, Tensor proj_bias, bool use_gelu, bool norm_first, float eps, Tensor norm_weight_1, Tensor norm_bias_1, Tensor norm_weight_2, Tensor norm_bias_2, Tensor ffn_weight_1, Tensor ffn_bias_1, Tensor ffn_weight_2, Tensor ffn_bias_2, Tensor? mask=None, int? mask_type=None) -> Tensor",
       R"(
