@@ -56,6 +56,7 @@ torch.linspace(p, q, n), torch.linspace(a, n, 1), torch.linspace(p, 9, n, dtype=
 torch.logspace(q, 3.5, n, 3.0, dtype=4)
 torch.eye(n), torch.eye(2, n, dtype=11), m.tril(), x.triu(1), mask.tril(-1), torch.tril_indices(n, 3, -1)
 torch.hann_window(n), torch.hamming_window(n, False), torch.blackman_window(n), torch.bartlett_window(n + 1)
+torch.kaiser_window(n), torch.kaiser_window(n, False, 5.0), torch.kaiser_window(1, False)
 v.diag(1), m.diag(-1), x.diag_embed(1, 2, 0), m[:2].diagflat(), m.fill_diagonal_(a), torch.hann_window(1)
 """
 

@@ -292,6 +292,19 @@ void declare_arithmetic(Table& table) {
   declare_powers(table);
   declare_binary(table, "atan2", kAtan2).in_place().alias("aten::arctan2");
   declare_binary(table, "hypot", kHypot).in_place();
+  table.composite("aten::positive(Tensor(a) self) -> Tensor(a)", "return self");
+  table.composite("relight::widened(Tensor(a) self) -> Tensor(a)",
+                  "return self.to(10 if self.is_complex() else 7)");
+  table.composite("aten::float_power.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor",
+                  "return torch.pow(ops.relight.widened(self), ops.relight.widened(exponent))");
+  table.composite("aten::float_power.Tensor_Scalar(Tensor self, Scalar exponent) -> Tensor",
+                  "return torch.pow(ops.relight.widened(self), exponent)");
+  table.composite("aten::float_power.Scalar(Scalar self, Tensor exponent) -> Tensor",
+                  "return torch.pow(self, ops.relight.widened(exponent))");
+  table.composite("aten::ldexp.Tensor(Tensor self, Tensor other) -> Tensor", R"(
+    result = self * torch.pow(2.0, ops.relight.widened(other))
+    dtype = torch.result_type(self, other)
+    return result.to(6 if torch.can_cast(dtype, 4) else dtype))");
   declare_tensor_and_scalar(table, "copysign", kCopySign);
 }
 

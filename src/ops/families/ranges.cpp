@@ -106,7 +106,7 @@ void declare_window(Table& table, const char* head, const char* shape) {
 }
 
 void declare_windows(Table& table) {
-  for (const char* name : {"hann", "hamming", "blackman", "bartlett"}) {
+  for (const char* name : {"hann", "hamming", "blackman", "bartlett", "kaiser"}) {
     table.composite(with_options(text("{}_window(int window_length", name)),
                     text("return torch.{}_window(window_length, True, dtype=dtype, layout=layout)", name));
   }
@@ -122,6 +122,11 @@ void declare_windows(Table& table) {
                  "(angle * 2).cos() * 0.08 - angle.cos() * 0.5 + 0.42");
   declare_window(table, "bartlett_window.periodic(int window_length, bool periodic",
                  "-(angle / 3.141592653589793 - 1).abs() + 1");
+  table.composite(with_options("kaiser_window.periodic(int window_length, bool periodic"),
+                  "return torch.kaiser_window(window_length, periodic, 12.0, dtype=dtype, layout=layout)");
+  declare_window(table, "kaiser_window.beta(int window_length, bool periodic, float beta",
+                 "((1 - (angle / 3.141592653589793 - 1).square()).clamp_min(0).sqrt() * beta).i0() / "
+                 "angle.new_full([], beta).i0()");
 }
 
 void declare_triangles(Table& table) {

@@ -200,6 +200,8 @@ void declare_view_copies(Table& table) {
     table.composite(text("aten::{} -> Tensor", head), text("return torch.{}.clone(memory_format=0)", view));
   };
   declare("alias_copy(Tensor self)", "alias(self)");
+  declare("as_strided_copy(Tensor self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None)",
+          "as_strided(self, size, stride, storage_offset)");
   declare("t_copy(Tensor self)", "t(self)");
   declare("view_copy(Tensor self, SymInt[] size)", "reshape(self, size)");
   declare("expand_copy(Tensor self, SymInt[] size, *, bool implicit=False)", "expand(self, size)");
