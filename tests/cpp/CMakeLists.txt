@@ -14,3 +14,11 @@ foreach(layer ${entries})
     add_test(NAME ${layer} COMMAND test_${layer})
   endif()
 endforeach()
+
+# The target operator_list rewrites the page's list of operators, and the test checks that it is current.
+set(operators_page ${PROJECT_SOURCE_DIR}/docs/operators.md)
+add_executable(list_operators ${PROJECT_SOURCE_DIR}/scripts/list_operators.cpp)
+target_link_libraries(list_operators PRIVATE relight_ops)
+relight_warnings(list_operators)
+add_custom_target(operator_list COMMAND list_operators write ${operators_page})
+add_test(NAME operator_list COMMAND list_operators check ${operators_page})
