@@ -13,6 +13,7 @@ namespace relight::cli {
 namespace {
 
 Method load_method(const Call& call) {
+  for (const std::string& plugin : call.plugins) load_plugin(plugin);
   const Module module = load(call.model, {.threads = call.threads, .optimize = !call.interpret}).eval();
   if (!call.method.empty()) return module.get_method(call.method);
   return module.get_method(module.has_method("__call__") ? "__call__" : "forward");

@@ -10,6 +10,7 @@ namespace relight::cli {
 struct Call {
   std::string model;
   std::vector<std::string> arguments;
+  std::vector<std::string> plugins;
   std::string method;  // without one, forward and any hooks
   int threads = 0;
   bool interpret = false;

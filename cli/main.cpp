@@ -23,6 +23,8 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* description, 
   command.add_option("--method", call.method, "The method to call (default: forward)");
   command.add_option("--threads", call.threads, "Default: the cores that the process may use")
       ->check(CLI::Range(1, 256));
+  command.add_option("--plugin", call.plugins, "A shared library of custom operators (may be repeated)")
+      ->allow_extra_args(false);
   command.add_option("--seed", call.seed, "For random tensors (default: 0)");
   command.add_flag("--interpret", call.interpret, "Run one operator at a time, without optimising");
   command.add_flag("--json", call.json, "Print JSON");

@@ -4,5 +4,6 @@
 #include "relight/common.h"
 #include "relight/graph.h"
 #include "relight/module.h"
+#include "relight/plugin.h"
 #include "relight/tensor.h"
 #include "relight/value.h"

@@ -84,6 +84,8 @@ class RELIGHT_API Tensor {
   std::span<const int64_t> strides() const;
   int64_t numel() const;
   bool is_contiguous() const;
+  // False if it shows const memory.
+  bool is_writable() const;
 
   // A contiguous copy.
   Tensor copy() const { return copy(dtype()); }

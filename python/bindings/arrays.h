@@ -13,6 +13,9 @@ namespace nb = nanobind;
 
 void import_numpy();
 
+// Drops a reference, on any thread, and even after the interpreter has gone.
+void release(PyObject* object);
+
 // Nothing unless the object is an array.
 std::optional<Tensor> from_numpy(nb::handle object);
 bool is_numpy_scalar(nb::handle object);
@@ -23,7 +26,7 @@ nb::object to_numpy(const Tensor& tensor, bool writable);
 std::optional<Tensor> from_torch(nb::handle object);
 // What a method expects for a torch.dtype or a torch.device, if the object is one.
 std::optional<Value> from_torch_constant(nb::handle object);
-// Only after from_torch() has taken a tensor.
+// Only once torch is imported. PyTorch has no read-only tensors, so it is trusted not to write to one.
 nb::object to_torch(const Tensor& tensor);
 nb::object torch_device(const std::string& name);
 

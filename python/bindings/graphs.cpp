@@ -43,7 +43,7 @@ void bind_graphs(nb::module_& module) {
   nb::class_<Type>(module, "Type", "The static type of a value.")
       .def_prop_ro("name", text_of(&Type::name))
       .def_prop_ro("is_class", &Type::is_class)
-      .def("get_method", &Type::get_method, "name"_a)
+      .def("get_method", &Type::get_method, "name"_a, WithoutGil())
       .def("__repr__", text_of(&Type::name));
   nb::class_<Var> var(module, "Var", "A value in a graph.");
   var.def_prop_ro("name", text_of(&Var::name))
@@ -63,8 +63,10 @@ void bind_graphs(nb::module_& module) {
       .def("__repr__", text_of(&Graph::to_string));
   nb::class_<Function>(module, "Function", "A method of a class, apart from any instance.")
       .def_prop_ro("name", text_of(&Function::name))
-      .def_prop_ro("signature", text_of(&Function::signature))
-      .def_prop_ro("graph", &Function::graph);
+      .def_prop_ro(
+          "signature",
+          [](const Function& self) { return decoded(without_gil([&] { return self.signature(); })); })
+      .def_prop_ro("graph", [](const Function& self) { return without_gil([&] { return self.graph(); }); });
 }
 
 }  // namespace relight::python

@@ -1,5 +1,5 @@
-// Whatever takes a model's lock runs without the GIL: the thread that holds the lock may need the GIL to
-// let go of a borrowed array.
+// Whatever takes a model's lock or its unit's runs without the GIL: the thread that holds the lock may need
+// the GIL to let go of a borrowed array, or to call back into Python.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -12,13 +12,6 @@ namespace relight::python {
 namespace {
 
 using namespace nb::literals;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
-
-template <class Body>
-auto without_gil(Body body) {
-  const nb::gil_scoped_release released;
-  return body();
-}
 
 std::vector<Keyword> keywords_of(const Value& dict) {
   std::vector<Keyword> keywords;
@@ -77,13 +70,13 @@ nb::object get_attribute(const Object& object, std::string_view name) {
 }
 
 nb::object get_member(const Object& object, const std::string& name) {
-  if (object.has_attribute(name)) return get_attribute(object, name);
-  if (!object.has_method(name)) no_attribute(object, name);
-  return nb::cast(object.get_method(name));
+  if (without_gil([&] { return object.has_attribute(name); })) return get_attribute(object, name);
+  if (!without_gil([&] { return object.has_method(name); })) no_attribute(object, name);
+  return nb::cast(without_gil([&] { return object.get_method(name); }));
 }
 
 void set_attribute(const Object& object, const std::string& name, nb::handle replacement) {
-  if (!object.has_attribute(name)) no_attribute(object, name);
+  if (!without_gil([&] { return object.has_attribute(name); })) no_attribute(object, name);
   Arrays arrays = Arrays::Numpy;
   const Value value = from_python(replacement, arrays);
   without_gil([&] { object.set_attribute(name, value); });
@@ -94,7 +87,7 @@ nb::list member_names(nb::handle self) {
   auto names = nb::steal<nb::list>(PyObject_Dir(self.type().ptr()));
   if (!names.is_valid()) throw nb::python_error();
   for (const std::string& name : object.attribute_names()) names.append(decoded(name));
-  for (const std::string& name : object.method_names()) {
+  for (const std::string& name : without_gil([&] { return object.method_names(); })) {
     if (!nb::hasattr(self.type(), decoded(name))) names.append(decoded(name));
   }
   return names;
@@ -139,14 +132,16 @@ nb::object train(nb::handle self, bool mode) {
   return nb::borrow(self);
 }
 
-Module load_path(const nb::bytes& path, std::optional<int> threads, bool optimize) {
+Module load_path(const nb::bytes& path, std::optional<int> threads, bool optimize, nb::handle fallback) {
+  const detail::Resolver resolver = resolver_of(fallback);
   const std::string name(path.c_str(), path.size());
-  return without_gil([&] { return load(name, options_of(threads, optimize)); });
+  return without_gil([&] { return detail::load(name, options_of(threads, optimize), resolver); });
 }
 
-Module load_bytes(const nb::bytes& contents, std::optional<int> threads, bool optimize) {
+Module load_bytes(const nb::bytes& contents, std::optional<int> threads, bool optimize, nb::handle fallback) {
+  const detail::Resolver resolver = resolver_of(fallback);
   const auto bytes = std::as_bytes(std::span(contents.c_str(), contents.size()));
-  return without_gil([&] { return load(bytes, options_of(threads, optimize)); });
+  return without_gil([&] { return detail::load(bytes, options_of(threads, optimize), resolver); });
 }
 
 void bind_method(nb::module_& module) {
@@ -161,7 +156,7 @@ void bind_object(nb::module_& module) {
   // NOLINTNEXTLINE(bugprone-unused-raii): constructing it registers the class.
   nb::class_<Opaque>(module, "Opaque", "A value that can only be handed back to its model.");
   nb::class_<Object>(module, "Object", "A handle to an instance of a TorchScript class.")
-      .def("get_method", &Object::get_method, "name"_a)
+      .def("get_method", &Object::get_method, "name"_a, WithoutGil())
       .def("get_attribute", get_attribute, "name"_a,
            "Reaches an attribute that a method of this class hides.")
       .def("__getattr__", get_member)
@@ -200,8 +195,8 @@ void bind_modules(nb::module_& module) {
   bind_method(module);
   bind_object(module);
   bind_module(module);
-  module.def("load_path", load_path, "path"_a, "threads"_a.none(), "optimize"_a);
-  module.def("load_bytes", load_bytes, "contents"_a, "threads"_a.none(), "optimize"_a);
+  module.def("load_path", load_path, "path"_a, "threads"_a.none(), "optimize"_a, "fallback"_a.none());
+  module.def("load_bytes", load_bytes, "contents"_a, "threads"_a.none(), "optimize"_a, "fallback"_a.none());
 }
 
 }  // namespace relight::python

@@ -52,13 +52,6 @@ bool can_borrow(PyArrayObject* array) {
   return PyArray_ISALIGNED(array) && PyArray_ISNOTSWAPPED(array);
 }
 
-// The last tensor can go on any thread, and after the interpreter has.
-void release(PyObject* object) {
-  if (!nb::is_alive()) return;
-  const nb::gil_scoped_acquire gil;
-  Py_DECREF(object);
-}
-
 Tensor borrowed(PyArrayObject* array, const NumpyType& type, bool writable) {
   const size_t rank = PyArray_NDIM(array);
   if (rank > kMaxRank) throw Error("an array has too many dimensions");
@@ -81,6 +74,12 @@ Tensor borrowed(PyArrayObject* array, const NumpyType& type, bool writable) {
 }
 
 }  // namespace
+
+void release(PyObject* object) {
+  if (!nb::is_alive()) return;
+  const nb::gil_scoped_acquire gil;
+  Py_DECREF(object);
+}
 
 void import_numpy() {
   if (_import_array() < 0) throw nb::python_error();

@@ -110,8 +110,9 @@ nb::object to_torch(const Tensor& tensor) {
   std::array<size_t, kMaxRank> shape;
   std::ranges::copy(tensor.shape(), shape.begin());
   const DLPackType* type = std::ranges::find(kTypes, tensor.dtype(), &DLPackType::dtype);
-  nb::ndarray<> array(tensor.mutable_raw_data(), tensor.shape().size(), shape.data(), keeper_of(tensor),
-                      tensor.strides().data(), type->described());
+  void* data = tensor.is_writable() ? tensor.mutable_raw_data() : const_cast<void*>(tensor.raw_data());
+  nb::ndarray<> array(data, tensor.shape().size(), shape.data(), keeper_of(tensor), tensor.strides().data(),
+                      type->described());
   return imported_torch()->from_dlpack(array.cast(nb::rv_policy::reference));
 }
 

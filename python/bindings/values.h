@@ -5,6 +5,14 @@
 
 namespace relight::python {
 
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+template <class Body>
+auto without_gil(Body body) {
+  const nb::gil_scoped_release released;
+  return body();
+}
+
 // What tensors become.
 enum class Arrays : uint8_t { Numpy, ReadOnlyNumpy, Torch };
 
@@ -20,8 +28,12 @@ struct Opaque {
   Value value;
 };
 
+// `callable` is None, or gives a schema and a function over torch's tensors for each overload of a name.
+detail::Resolver resolver_of(nb::handle callable);
+
 void bind_graphs(nb::module_& module);
 void bind_modules(nb::module_& module);
+void bind_plugins(nb::module_& module);
 
 // Raises an exception that is both a relight.Error and an AttributeError.
 [[noreturn]] void raise_attribute_error(const std::string& message);

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import os
-from typing import IO, SupportsIndex
+from typing import IO, Literal, SupportsIndex
 
 from relight import _native
 from relight._native import (
@@ -19,8 +19,10 @@ from relight._native import (
     Opaque,
     Type,
     Var,
+    fallback_operators,
     strip_mangling,
 )
+from relight._plugins import load_plugin, register_operator
 
 __version__: str = _native.version
 __all__ = [
@@ -35,7 +37,10 @@ __all__ = [
     "Opaque",
     "Type",
     "Var",
+    "fallback_operators",
     "load",
+    "load_plugin",
+    "register_operator",
     "strip_mangling",
 ]
 
@@ -45,20 +50,32 @@ def load(
     threads: int | None = None,
     *,
     optimize: bool = True,
+    fallback: Literal["torch"] | None = None,
 ) -> Module:
     """Reads what `torch.jit.save` or `torch.export.save` wrote, always onto the CPU.
 
     `threads` defaults to the cores that the process may use. Without `optimize`, the interpreter runs one
-    operator at a time.
+    operator at a time. With `fallback="torch"`, operators that Relight lacks run in the installed PyTorch.
     """
     if threads is not None and not isinstance(threads, SupportsIndex):
         raise Error(f"threads must be a whole number, got {threads!r}; a model always loads onto the CPU")
     if isinstance(path_or_bytes, io.TextIOBase):
         raise Error("a model's file must be opened in binary mode, with 'rb'")
+    resolver = None if fallback is None else _resolver(fallback)
     if isinstance(path_or_bytes, (str, os.PathLike)):
-        return _native.load_path(os.fsencode(path_or_bytes), threads, optimize)
+        return _native.load_path(os.fsencode(path_or_bytes), threads, optimize, resolver)
     if isinstance(path_or_bytes, (bytes, bytearray, memoryview)):
-        return _native.load_bytes(bytes(path_or_bytes), threads, optimize)
+        return _native.load_bytes(bytes(path_or_bytes), threads, optimize, resolver)
     if hasattr(path_or_bytes, "read"):
-        return _native.load_bytes(path_or_bytes.read(), threads, optimize)
+        return _native.load_bytes(path_or_bytes.read(), threads, optimize, resolver)
     raise Error(f"a model must be a path, bytes or a binary file, got {type(path_or_bytes).__name__}")
+
+
+def _resolver(fallback: str) -> object:
+    if fallback != "torch":
+        raise Error(f'fallback must be "torch" or None, got {fallback!r}')
+    try:
+        from relight._torch_fallback import Resolver
+    except ImportError as error:
+        raise Error(f'fallback="torch" needs PyTorch, which cannot be imported: {error}') from error
+    return Resolver()

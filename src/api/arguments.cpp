@@ -10,8 +10,6 @@ namespace {
 
 using Kind = ir::Type::Kind;
 
-std::optional<Value> coerced(const Value& value, const ir::Type& type);
-
 std::optional<Value> coerced_sequence(const Values& items, const ir::Type& type) {
   const std::optional<ir::Types> fields = ir::tuple_elements(type);
   if (fields ? fields->size() != items.size() : !type.is(Kind::List)) return std::nullopt;
@@ -33,23 +31,6 @@ std::optional<Value> coerced_dict(const Dict& dict, const ir::Type& type) {
     result->set(*key, *item);
   }
   return Value(result);
-}
-
-std::optional<Value> coerced(const Value& value, const ir::Type& type) {
-  if (ir::conforms(value, type)) return value;
-  if (type.is(Kind::Union)) {
-    for (const ir::TypePtr& member : type.elements()) {
-      if (std::optional<Value> fitted = coerced(value, *member)) return fitted;
-    }
-    return std::nullopt;
-  }
-  if (value.is_sequence()) return coerced_sequence(value.items(), type);
-  if (value.is_dict() && type.is(Kind::Dict)) return coerced_dict(value.dict(), type);
-  if (value.is_bool() && type.is(Kind::Int)) return value.to_int();
-  if ((value.is_bool() || value.is_int()) && type.is(Kind::Float)) return value.to_float();
-  if (value.is_number() && type.is(Kind::Complex)) return value.to_complex();
-  if (value.is_string() && value.string() == "cpu" && type.is(Kind::Device)) return Value::device();
-  return std::nullopt;
 }
 
 template <class... Ts>
@@ -96,6 +77,23 @@ Value argument_for(const ir::Parameter& parameter, const relight::Value* given, 
 }
 
 }  // namespace
+
+std::optional<Value> coerced(const Value& value, const ir::Type& type) {
+  if (ir::conforms(value, type)) return value;
+  if (type.is(Kind::Union)) {
+    for (const ir::TypePtr& member : type.elements()) {
+      if (std::optional<Value> fitted = coerced(value, *member)) return fitted;
+    }
+    return std::nullopt;
+  }
+  if (value.is_sequence()) return coerced_sequence(value.items(), type);
+  if (value.is_dict() && type.is(Kind::Dict)) return coerced_dict(value.dict(), type);
+  if (value.is_bool() && type.is(Kind::Int)) return value.to_int();
+  if ((value.is_bool() || value.is_int()) && type.is(Kind::Float)) return value.to_float();
+  if (value.is_number() && type.is(Kind::Complex)) return value.to_complex();
+  if (value.is_string() && value.string() == "cpu" && type.is(Kind::Device)) return Value::device();
+  return std::nullopt;
+}
 
 std::optional<Value> admitted(const relight::Value& value, const ir::Type& type, const Model& model) {
   const Held& held = Access::open(value);

@@ -7,8 +7,10 @@
 
 namespace rl::api {
 
-// The caller's value as one of `type`, or nothing if it does not fit. A number passes for a wider one, a
-// list and a tuple for each other, and "cpu" for a device.
+// The value as one of `type`, or nothing if it does not fit. A number passes for a wider one, a list and a
+// tuple for each other, and "cpu" for a device.
+std::optional<Value> coerced(const Value& value, const ir::Type& type);
+// The same for a caller's value, which must hold no object of another model.
 std::optional<Value> admitted(const relight::Value& value, const ir::Type& type, const Model& model);
 
 // "List[int]", for an error.

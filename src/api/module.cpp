@@ -3,6 +3,7 @@
 #include <cctype>
 
 #include "api/copies.h"
+#include "api/custom_operator.h"
 #include "api/handles.h"
 #include "base/parallel.h"
 #include "base/system.h"
@@ -50,6 +51,14 @@ relight::Object start(archive::Archive archive, const runtime::Options& options)
   model->options = options;
   model->session = std::make_unique<runtime::Session>(archive.unit, archive.root, options);
   return root_of(std::move(model));
+}
+
+template <class Source>
+relight::Object read_model(const Source& source, const relight::Options& options,
+                           const relight::detail::Resolver& fallback) {
+  const runtime::Options valid = checked(options);
+  const auto read = [&](archive::Zip& zip) { return pt2::read_either(zip, make_fallback(fallback)); };
+  return start(archive::read_archive(source, read), valid);
 }
 
 bool is_identifier(std::string_view name) {
@@ -127,19 +136,22 @@ const std::map<std::string, std::string>& Module::extra_files() const {
 }
 
 Module load(const std::filesystem::path& path, const Options& options) {
-  return guarded([&] {
-    const rl::runtime::Options checked = rl::api::checked(options);
-    const std::u8string utf8 = path.u8string();
-    const std::string name(utf8.begin(), utf8.end());
-    return Module(rl::api::start(rl::archive::read_archive(name, rl::pt2::read_either), checked));
-  });
+  return detail::load(path, options, {});
 }
 
 Module load(std::span<const std::byte> bytes, const Options& options) {
+  return detail::load(bytes, options, {});
+}
+
+Module detail::load(const std::filesystem::path& path, const Options& options, const Resolver& fallback) {
   return guarded([&] {
-    const rl::runtime::Options checked = rl::api::checked(options);
-    return Module(rl::api::start(rl::archive::read_archive(bytes, rl::pt2::read_either), checked));
+    const std::u8string utf8 = path.u8string();
+    return Module(rl::api::read_model(std::string(utf8.begin(), utf8.end()), options, fallback));
   });
+}
+
+Module detail::load(std::span<const std::byte> bytes, const Options& options, const Resolver& fallback) {
+  return guarded([&] { return Module(rl::api::read_model(bytes, options, fallback)); });
 }
 
 }  // namespace relight

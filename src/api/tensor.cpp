@@ -69,6 +69,7 @@ std::span<const int64_t> Tensor::shape() const { return Access::open(*this).size
 std::span<const int64_t> Tensor::strides() const { return Access::open(*this).strides(); }
 int64_t Tensor::numel() const { return Access::open(*this).numel(); }
 bool Tensor::is_contiguous() const { return Access::open(*this).is_contiguous(); }
+bool Tensor::is_writable() const { return Access::open(*this).storage().is_writable(); }
 
 Tensor Tensor::copy(DType dtype) const {
   return guarded([&] { return Access::tensor(rl::converted(Access::open(*this), internal(dtype))); });

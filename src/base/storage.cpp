@@ -86,7 +86,7 @@ void Storage::mark_as_weight() {
 }
 
 std::byte* Storage::expose() {
-  if (is_foreign()) return resolve();
+  if (is_foreign()) return const_cast<std::byte*>(data());
   std::byte* data = mutable_data();
   role_ = Role::Foreign;
   return data;

@@ -9,12 +9,14 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/system_library.h"
 
 #ifdef __linux__
 #include <sched.h>
 #include <sys/mman.h>
 #endif
 #ifndef _WIN32
+#include <dlfcn.h>
 #include <pthread.h>
 #endif
 
@@ -112,6 +114,20 @@ void pause() {
   asm volatile("yield");
 #else
   std::this_thread::yield();
+#endif
+}
+
+EntryPoint load_entry_point([[maybe_unused]] const std::filesystem::path& library,
+                            [[maybe_unused]] const char* name) {
+#ifdef _WIN32
+  fail("shared libraries cannot be loaded on this system");
+#else
+  // A bare name would be looked for in the system's folders.
+  void* handle = dlopen((std::filesystem::path(".") / library).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!handle) fail("cannot load the library: {}", dlerror());
+  void* address = dlsym(handle, name);
+  if (!address) fail("the library does not define {}()", name);
+  return reinterpret_cast<EntryPoint>(address);
 #endif
 }
 

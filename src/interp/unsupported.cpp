@@ -7,6 +7,9 @@
 namespace rl::interp {
 namespace {
 
+constexpr std::string_view kWaysOut =
+    "Register your own (docs/plugins.md), or in Python load with fallback=\"torch\".";
+
 struct Missing {
   const ir::Node* first;
   size_t uses = 0;
@@ -50,8 +53,8 @@ std::string describe_unsupported(const Program& program, const Instruction& reac
   std::vector<Missing> missing = {{reached.node}};
   collect(program.body, missing);
   missing.erase(std::remove_if(missing.begin() + 1, missing.end(), is_consequence), missing.end());
-  return text("unsupported operator{}: {}\n{}", missing.size() > 1 ? "s" : "", join(missing, ", ", name_of),
-              join(missing, "\n", use_of));
+  return text("unsupported operator{}: {}\n{}\n{}", missing.size() > 1 ? "s" : "",
+              join(missing, ", ", name_of), join(missing, "\n", use_of), kWaysOut);
 }
 
 }  // namespace rl::interp

@@ -98,6 +98,14 @@ class ClassType : public Class {
 
 inline const ClassType& class_of(const Object& object) { return static_cast<const ClassType&>(*object.type); }
 
+// Supplies, to one unit, operators that the table lacks.
+class Fallback {
+ public:
+  virtual ~Fallback() = default;
+  // Each is an ops::Operator that lasts as long as this does. The caller holds the unit's mutex.
+  virtual std::span<const Schema* const> overloads(Symbol kind) = 0;
+};
+
 // Owns a program's classes and functions. Types and objects point into it without owning it.
 class Unit {
  public:
@@ -117,6 +125,9 @@ class Unit {
 
   // Held while anything is imported or compiled.
   std::recursive_mutex& mutex() { return mutex_; }
+
+  // Null unless the user asked for one.
+  std::unique_ptr<Fallback> fallback;
 
  private:
   std::recursive_mutex mutex_;

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "ir/graph.h"
+#include "ops/custom.h"
 
 namespace rl::ops {
 
@@ -187,7 +188,7 @@ Declaration Table::composite(std::string_view schema, std::string_view body) {
 
 std::span<const Operator* const> Table::overloads(Symbol kind) const {
   const auto found = state_->by_kind.find(kind);
-  if (found == state_->by_kind.end()) return {};
+  if (found == state_->by_kind.end()) return custom_overloads(kind);
   Overloads& overloads = found->second;
   std::call_once(overloads.once, [&] {
     for (Entry* entry : overloads.entries) complete(*entry);
@@ -229,7 +230,9 @@ const Operator* operator_of(const ir::Node& node) {
 }
 
 Value invoke(const Operator& op, Args args) {
-  if (op.form == Operator::Form::Function) return op.function(args);
+  if (op.form == Operator::Form::Function) {
+    return op.function ? op.function(args) : static_cast<const CustomOperator&>(op).closure(args);
+  }
   if (op.form == Operator::Form::Kernel) return run_kernel(op, args);
   RL_ASSERT(op.form == Operator::Form::View);
   const TensorSpec spec = op.view(args);

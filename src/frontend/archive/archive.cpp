@@ -35,7 +35,7 @@ Value read_pickled_model(Zip& zip, StorageReader& storages, Code& code, Archive&
   return read_pickle("data");
 }
 
-Archive read_input(Input& input, ZipReader read) {
+Archive read_input(Input& input, const ZipReader& read) {
   require_zip(input);
   Zip zip(input);
   return read(zip);
@@ -55,7 +55,7 @@ Archive read_torchscript(Zip& zip) {
   return archive;
 }
 
-Archive read_archive(const std::string& path, ZipReader read) {
+Archive read_archive(const std::string& path, const ZipReader& read) {
   try {
     Input input(path);
     return read_input(input, read);
@@ -65,7 +65,7 @@ Archive read_archive(const std::string& path, ZipReader read) {
   }
 }
 
-Archive read_archive(std::span<const std::byte> bytes, ZipReader read) {
+Archive read_archive(std::span<const std::byte> bytes, const ZipReader& read) {
   Input input(bytes);
   return read_input(input, read);
 }

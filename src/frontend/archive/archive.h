@@ -31,13 +31,13 @@ struct Archive {
 
 class Zip;
 // Makes a model from the records of a zip.
-using ZipReader = Archive (*)(Zip& zip);
+using ZipReader = std::function<Archive(Zip& zip)>;
 
 Archive read_torchscript(Zip& zip);
 
 // The path is in UTF-8.
-Archive read_archive(const std::string& path, ZipReader read = read_torchscript);
+Archive read_archive(const std::string& path, const ZipReader& read = read_torchscript);
 // Keeps no pointer to the bytes.
-Archive read_archive(std::span<const std::byte> bytes, ZipReader read = read_torchscript);
+Archive read_archive(std::span<const std::byte> bytes, const ZipReader& read = read_torchscript);
 
 }  // namespace rl::archive

@@ -76,14 +76,16 @@ std::optional<Binding> bind_arguments(const ir::Schema& schema, const std::vecto
 }
 
 struct Match {
-  const ops::Operator* op = nullptr;
+  const ir::Schema* op = nullptr;
   Binding binding;
 };
 
-Match find_overload(Symbol kind, std::string_view overload, const std::vector<Argument>& arguments) {
+template <class Schemas>
+Match find_overload(const Schemas& candidates, std::string_view overload,
+                    const std::vector<Argument>& arguments) {
   for (const bool wraps_numbers : {false, true}) {
     for (const bool is_named : {true, false}) {
-      for (const ops::Operator* op : ops::table().overloads(kind)) {
+      for (const ir::Schema* op : candidates) {
         if ((op->overload == overload) != is_named) continue;
         if (auto binding = bind_arguments(*op, arguments, is_named, wraps_numbers)) return {op, *binding};
       }
@@ -178,7 +180,9 @@ ir::Node* Emitter::add_call(Symbol kind, const ir::Schema& schema, Vars inputs) 
 }
 
 ir::Node* Emitter::call(Symbol kind, std::string_view overload, const std::vector<Argument>& arguments) {
-  const auto [op, binding] = find_overload(kind, overload, arguments);
+  Match match = find_overload(ops::table().overloads(kind), overload, arguments);
+  if (!match.op && fallback_) match = find_overload(fallback_->overloads(kind), overload, arguments);
+  const auto& [op, binding] = match;
   if (!op) return nullptr;
   Vars inputs(binding.size());
   for (size_t i = 0; i < binding.size(); ++i) {

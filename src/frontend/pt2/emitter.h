@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/graph.h"
+#include "ir/unit.h"
 
 namespace rl::pt2 {
 
@@ -39,7 +39,8 @@ struct Argument {
 
 class Emitter : public ir::Builder {
  public:
-  using Builder::Builder;
+  // `fallback` may be null.
+  Emitter(ir::Graph& graph, ir::Fallback* fallback) : Builder(graph), fallback_(fallback) {}
 
   Var* emit(const Operand& operand);
   // Adds a node with one output.
@@ -49,7 +50,7 @@ class Emitter : public ir::Builder {
   Var* cast(Var* var, const ir::TypePtr& type);
 
   // Calls the overload that a file names, or one that takes the same arguments under the same names.
-  // Null if the table has none.
+  // Null if neither the table nor the fallback has one.
   ir::Node* call(Symbol kind, std::string_view overload, const std::vector<Argument>& arguments);
   // Calls the first overload that takes the operands as they are, and gives its first result, if any.
   Var* apply(std::string_view kind, const Operands& operands);
@@ -66,6 +67,8 @@ class Emitter : public ir::Builder {
   Var* emit_list(const Operands& items, const ir::TypePtr& element);
   Var* number_as_tensor(const Operand& number, const std::vector<Argument>& arguments);
   ir::Node* add_call(Symbol kind, const ir::Schema& schema, Vars inputs);
+
+  ir::Fallback* fallback_;
 };
 
 ir::Types types_of(const Vars& vars);

@@ -103,7 +103,7 @@ class ForwardLowering {
         graph_module_(program.at("graph_module")),
         graph_(graph_module_.at("graph")),
         signature_(signature),
-        emitter_(graph),
+        emitter_(graph, unit.fallback.get()),
         origins_(owner.short_name()),
         assumptions_(emitter_) {
     emitter_.origin = origins_.of_program();

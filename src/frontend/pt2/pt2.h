@@ -5,7 +5,7 @@
 
 namespace rl::pt2 {
 
-// An exported program, or else a TorchScript archive.
-archive::Archive read_either(archive::Zip& zip);
+// An exported program, or else a TorchScript archive. `fallback` may be null.
+archive::Archive read_either(archive::Zip& zip, std::unique_ptr<ir::Fallback> fallback);
 
 }  // namespace rl::pt2

@@ -26,7 +26,8 @@ std::optional<Value> evaluate(const Var* var);
 class Emitter : public ir::Builder {
  public:
   // An archive spells out its conversions, so none is guessed, and an unknown operator becomes opaque.
-  Emitter(ir::Graph& graph, bool from_archive) : Builder(graph), from_archive_(from_archive) {}
+  Emitter(ir::Graph& graph, bool from_archive, ir::Fallback* fallback = nullptr)
+      : Builder(graph), from_archive_(from_archive), fallback_(fallback) {}
 
   Var* none() { return constant(Value()); }
   Var* uninitialized(const TypePtr& type);
@@ -71,6 +72,8 @@ class Emitter : public ir::Builder {
   Vars inputs_for(const ir::Schema& schema, const Match& match, const Arguments& arguments);
   Var* input_for(const ir::Parameter& parameter, const TypePtr& type, Var* given);
   Var* emit_operator(Symbol kind, const ir::Schema& schema, const Match& match, const Arguments& arguments);
+  // Null if there is no fallback, or none of its overloads fits.
+  Var* call_fallback(Symbol kind, const Arguments& arguments);
   Var* opaque(Symbol kind, const Arguments& arguments);
   Var* apply_conversion(Var* value, const TypePtr& wanted, bool read_only);
   Var* convert_items(Var* value, const TypePtr& wanted);
@@ -78,6 +81,7 @@ class Emitter : public ir::Builder {
   friend class Matcher;
 
   bool from_archive_;
+  ir::Fallback* fallback_;
 };
 
 // How far a conversion strays, so that the nearest overload wins.

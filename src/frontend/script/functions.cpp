@@ -11,7 +11,7 @@ using Emit = FunctionRef<Var*(Emitter& out, const Vars& inputs)>;
 
 void build(ir::Graph& graph, const Context& context, Span span, const ir::ClassType* owner,
            const ir::Schema& schema, Emit emit) {
-  Emitter out(graph, context.archive.has_value());
+  Emitter out(graph, context.archive.has_value(), context.unit ? context.unit->fallback.get() : nullptr);
   const ir::Frame frame{.class_name = owner ? owner->short_name() : "", .method = schema.name};
   out.origin = {std::make_shared<ir::Frame>(frame), {context.source, span.begin, span.end}};
   for (const ir::Parameter& parameter : schema.parameters)

@@ -284,7 +284,20 @@ Var* Emitter::emit_operator(Symbol kind, const ir::Schema& schema, const Match& 
   return node->outputs.size() == 1 ? node->outputs[0] : tuple(node->outputs);
 }
 
+Var* Emitter::call_fallback(Symbol kind, const Arguments& arguments) {
+  if (!fallback_ || is_language_node(kind)) return nullptr;
+  // As in PyTorch, the first that fits wins, and implicit conversions are a last resort.
+  for (const int64_t cost_limit : {cost::kImplicit, cost::kLenient}) {
+    for (const ir::Schema* schema : fallback_->overloads(kind)) {
+      Matcher matcher(*schema, arguments, cost_limit);
+      if (matcher.run()) return emit_operator(kind, *schema, matcher.match, arguments);
+    }
+  }
+  return nullptr;
+}
+
 Var* Emitter::opaque(Symbol kind, const Arguments& arguments) {
+  if (Var* result = call_fallback(kind, arguments)) return result;
   if (!from_archive_ || is_language_node(kind)) fail_to_match(kind, arguments);
   Vars inputs;
   for (const Argument& argument : arguments) inputs.push_back(argument.value);
