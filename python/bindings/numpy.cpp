@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <array>
 
+#include "gil.h"
+
 namespace relight::python {
 namespace {
 
@@ -77,7 +79,7 @@ Tensor borrowed(PyArrayObject* array, const NumpyType& type, bool writable) {
 
 void release(PyObject* object) {
   if (!nb::is_alive()) return;
-  const nb::gil_scoped_acquire gil;
+  const GilHeld gil;
   Py_DECREF(object);
 }
 

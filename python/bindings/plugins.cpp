@@ -19,7 +19,7 @@ class Callback {
   template <class Body>
   auto with(Body body) const {
     if (!nb::is_alive()) throw Error("Python has exited");
-    const nb::gil_scoped_acquire gil;
+    const GilHeld gil;
     try {
       return body(nb::handle(callable_.get()));
     } catch (const nb::python_error& error) {
@@ -63,7 +63,10 @@ nb::object with_arrays_for_scalars(const nb::object& result) {
 
 Value call(const Callback& callback, Span<Value> arguments, Arrays arrays, bool copies = false) {
   return callback.with([&](nb::handle callable) {
-    const nb::object result = callable(*argument_for(Value::tuple(arguments), arrays, copies));
+    const nb::object given = argument_for(Value::tuple(arguments), arrays, copies);
+    const nb::object result =
+        nb::steal(parking_at_exit([&] { return PyObject_CallObject(callable.ptr(), given.ptr()); }));
+    if (!result) throw nb::python_error();
     return from_python(with_arrays_for_scalars(result), arrays);
   });
 }

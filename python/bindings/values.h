@@ -2,16 +2,9 @@
 #pragma once
 
 #include "arrays.h"
+#include "gil.h"
 
 namespace relight::python {
-
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
-
-template <class Body>
-auto without_gil(Body body) {
-  const nb::gil_scoped_release released;
-  return body();
-}
 
 // What tensors become.
 enum class Arrays : uint8_t { Numpy, ReadOnlyNumpy, Torch };

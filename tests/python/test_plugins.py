@@ -221,6 +221,23 @@ except relight.Error as error:
     assert finished.stdout.startswith('interrupted False\nfallback="torch" needs PyTorch')
 
 
+@pytest.mark.parametrize("expression", ["x * 2", "ops.a.f(x)"])
+def test_python_exits_while_a_daemon_thread_runs_a_model(expression):
+    finished = run_python(f"""
+import threading, time, numpy as np, relight
+relight.register_operator("a::f(Tensor x) -> Tensor", lambda x: time.sleep(0.001) or x)
+model = relight.Module("m", 1)
+model.define("def forward(self, x):\\n  return {expression}")
+started = threading.Event()
+def work():
+    while model(np.ones(100000)).any():
+        started.set()
+threading.Thread(target=work, daemon=True).start()
+started.wait()
+""")
+    assert (finished.returncode, finished.stderr) == (0, "")
+
+
 example = torch.library.Library("example", "DEF")
 in_torch("scale(Tensor x, float by) -> Tensor", lambda x, by: x * by, example)
 in_torch("positives(Tensor x) -> Tensor", lambda x: x[x > 0], example)
