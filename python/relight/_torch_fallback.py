@@ -11,6 +11,9 @@ import torch
 
 from relight._native import Error
 
+# Tensors are on the CPU, whichever device a model names.
+_CPU = torch.device("cpu")
+
 
 class Resolver:
     """Finds the overloads of an operator for one model, and warns when each operator first runs."""
@@ -32,8 +35,9 @@ class Resolver:
         positional = len(schema.arguments) - len(keywords)
         written = [index for index, parameter in enumerate(schema.arguments) if _is_written(parameter)]
 
-        def run(*arguments: Any) -> Any:
+        def run(*given: Any) -> Any:
             self._announce(name)
+            arguments = [_CPU if isinstance(value, torch.device) else value for value in given]
             before = [_geometry(arguments[index]) for index in written]
             try:
                 with torch.no_grad():

@@ -337,6 +337,11 @@ def test_the_fallback_refuses_what_it_cannot_do(with_torch, name, message):
         with_torch(f"return ops.plugged.{name}(x + 1)")[0](X)
 
 
+def test_the_fallback_stays_on_the_cpu(with_torch):
+    ours, _ = with_torch("return ops.plugged.like(x, device=torch.device('cuda:1'))")
+    assert_same(ours(X), torch.ones(2, 3))
+
+
 def test_the_fallback_is_announced_and_belongs_to_one_model(with_torch, load):
     ours, theirs = with_torch("return ops.plugged.third(x) if x.size(0) > 2 else ops.plugged.twice(x)")
     assert relight.fallback_operators(ours) == []
