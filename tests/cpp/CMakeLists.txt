@@ -1,5 +1,16 @@
 relight_require(GTest "libgtest-dev libgmock-dev")
 
+function(relight_test_options target)
+  target_link_libraries(${target} PRIVATE fmt::fmt GTest::gmock)
+  # Tests spend their time in the layers, so optimising them would only slow the build.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang>:-O0>)
+  relight_warnings(${target})
+  # Otherwise the programs would get -fPIE and their precompiled header -fPIC.
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+endfunction()
+
+relight_precompile(test_headers relight_test_options <random> <gmock/gmock.h>)
+
 # One program a folder, linked to the layer of the same name and so to nothing that comes after it.
 file(GLOB entries CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
 foreach(layer ${entries})
@@ -7,10 +18,9 @@ foreach(layer ${entries})
     file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
     add_executable(test_${layer} ${sources})
     target_include_directories(test_${layer} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-    target_link_libraries(test_${layer} PRIVATE relight_${layer} GTest::gmock GTest::gtest_main)
-    # Tests spend their time in the layers, so optimising them would only slow the build.
-    target_compile_options(test_${layer} PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang>:-O0>)
-    relight_warnings(test_${layer})
+    target_link_libraries(test_${layer} PRIVATE relight_${layer} GTest::gtest_main)
+    relight_test_options(test_${layer})
+    target_precompile_headers(test_${layer} REUSE_FROM test_headers)
     add_test(NAME ${layer} COMMAND test_${layer})
   endif()
 endforeach()
