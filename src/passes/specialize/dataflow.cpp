@@ -102,9 +102,6 @@ Value Dataflow::kernel(const ops::Operator& op, const Values& arguments) {
   ir::Vars inputs;
   for (const Value& argument : arguments) inputs.push_back(operand(argument));
   const ir::Vars outputs = emit(op, inputs, specs);
-  if (op.kind == kNumToTensor && ir::kind_of(arguments[0]) == Value::Kind::Int) {
-    boxed_sizes_.emplace(outputs[0], ir::dim_of(arguments[0]));
-  }
   Values results;
   for (size_t i = 0; i < specs.size(); ++i) results.push_back(fresh(specs[i], outputs[i]));
   return results.size() == 1 ? results[0] : Value::tuple(std::move(results));
