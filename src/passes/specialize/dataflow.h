@@ -5,11 +5,9 @@
 #include <unordered_map>
 
 #include "passes/region.h"
+#include "passes/specialize/walker.h"
 
 namespace rl::passes {
-
-// Thrown where the region has to end.
-struct Break {};
 
 // Thrown on a write to what was taken for a constant, which calls for another attempt.
 struct WeightWritten {
