@@ -13,6 +13,11 @@ function(relight_compile_options target)
   endif()
 endfunction()
 
+# For code that is never hot, whose header libraries are slow to optimise.
+function(relight_optimise_lightly target)
+  target_compile_options(${target} PRIVATE $<$<AND:$<CXX_COMPILER_ID:GNU,Clang>,$<CONFIG:Release>>:-O1>)
+endfunction()
+
 # Parsing the standard headers for each file would be a third of the build. Targets that share a precompiled
 # header must share their flags, so this takes the function that sets them.
 function(relight_precompile name set_options)
@@ -30,11 +35,17 @@ relight_precompile(relight_headers relight_compile_options)
 function(relight_layer folder)
   cmake_path(GET folder FILENAME name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${folder}/*.cpp)
-  add_library(relight_${name} STATIC ${sources})
+  add_library(relight_${name} STATIC ${sources} ${PROJECT_SOURCE_DIR}/cmake/empty.cpp)
   target_include_directories(relight_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(relight_${name} PUBLIC ${ARGN})
   relight_compile_options(relight_${name})
   target_precompile_headers(relight_${name} REUSE_FROM relight_headers)
+endfunction()
+
+function(relight_cold_layer folder)
+  relight_layer(${folder} ${ARGN})
+  cmake_path(GET folder FILENAME name)
+  relight_optimise_lightly(relight_${name})
 endfunction()
 
 # Each NAME.cpp in the folder defines declare_NAME(); the table calls them all through this list.

@@ -1,11 +1,11 @@
 # The shared library, and how it is installed. A wheel holds it inside the package.
 include(CMakePackageConfigHelpers)
 
-file(GLOB api_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/api/*.cpp)
+file(GLOB_RECURSE api_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/api/*.cpp)
 add_library(relight_objects OBJECT ${api_sources})
 target_include_directories(relight_objects PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(relight_objects PRIVATE RELIGHT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(relight_objects PRIVATE relight_runtime relight_pt2)
+target_link_libraries(relight_objects PRIVATE relight_lazy relight_inspect)
 relight_compile_options(relight_objects)
 target_precompile_headers(relight_objects REUSE_FROM relight_headers)
 
@@ -32,7 +32,8 @@ endif()
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/relight)
 install(TARGETS relight_api EXPORT relight LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/relight DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/relight DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}
+        PATTERN detail EXCLUDE)
 install(EXPORT relight NAMESPACE relight:: FILE relight-config.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(relight-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/relight-config-version.cmake DESTINATION ${package_folder})

@@ -10,7 +10,7 @@ if(NOT nanobind_FOUND OR NOT Python_NumPy_FOUND)
   message(FATAL_ERROR "Relight needs nanobind and NumPy:\n  ${Python_EXECUTABLE} -m pip install nanobind numpy")
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(relight_python NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 target_link_libraries(relight_python PRIVATE relight::relight Python::NumPy)
 relight_compile_options(relight_python)
