@@ -7,6 +7,23 @@ from support import archive_of
 torch.set_num_threads(1)
 
 
+def keep_builtins_alive():
+    """TorchScript knows a builtin by its address, and frees some when an operator gains an overload.
+
+    An attribute that is later allocated there fails to script: "builtin cannot be used as a value".
+    """
+    register, kept = torch.jit._builtins._register_builtin, []
+
+    def register_and_keep(function, name):
+        kept.append(function)
+        register(function, name)
+
+    torch.jit._builtins._register_builtin = register_and_keep
+
+
+keep_builtins_alive()
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
