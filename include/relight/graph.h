@@ -63,6 +63,8 @@ class RELIGHT_API Node : detail::View {
   std::string kind() const;
   // The path of the module instance that runs it: "up.0.fc". Only an inlined graph has scopes.
   std::string scope() const;
+  // Each module on the way to it, then the calls within the last: "top(Net).up.0(Unit).forward".
+  std::string chain() const;
   // "model.py:12:15"
   std::string source() const;
 

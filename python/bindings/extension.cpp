@@ -1,5 +1,6 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
 #include <cstring>
 
@@ -18,10 +19,24 @@ void set_error(PyObject* type, const char* message) {
   if (text) PyErr_SetObject(type, text.ptr());
 }
 
+// The attributes of an error that arose while a model's code ran. For any other they are None.
+constexpr const char* kFaultParts[] = {"cause", "operator", "shapes", "scope", "source", "source_line"};
+
+void set_fault(const char* message, const Fault& fault) {
+  nb::list shapes;
+  for (const std::vector<int64_t>& shape : fault.shapes) shapes.append(nb::tuple(nb::cast(shape)));
+  const nb::object parts[] = {decoded(fault.cause), decoded(fault.operator_name), shapes,
+                              decoded(fault.scope), decoded(fault.source),        decoded(fault.source_line)};
+  const nb::object error = nb::handle(error_class)(decoded(message));
+  for (size_t i = 0; i < std::size(parts); ++i) error.attr(kFaultParts[i]) = parts[i];
+  PyErr_SetObject(error_class, error.ptr());
+}
+
 void translate(const std::exception_ptr& exception, void* /*payload*/) {
   try {
     std::rethrow_exception(exception);
   } catch (const Error& error) {
+    if (error.fault()) return set_fault(error.what(), *error.fault());
     set_error(error_class, error.what());
   }
 }
@@ -31,6 +46,7 @@ void bind_errors(nb::module_& module) {
                                           PyExc_RuntimeError, nullptr);
   if (!error_class) throw nb::python_error();
   module.attr("Error") = nb::steal(error_class);
+  for (const char* part : kFaultParts) nb::handle(error_class).attr(part) = nb::none();
   const nb::tuple bases = nb::make_tuple(nb::handle(error_class), nb::handle(PyExc_AttributeError));
   attribute_error_class = PyErr_NewException("relight._native.MissingAttribute", bases.ptr(), nullptr);
   if (!attribute_error_class) throw nb::python_error();

@@ -27,6 +27,7 @@ void bind_node(nb::class_<Node>& node) {
   };
   node.def_prop_ro("kind", text_of(&Node::kind))
       .def_prop_ro("scope", text_of(&Node::scope))
+      .def_prop_ro("chain", text_of(&Node::chain))
       .def_prop_ro("source", text_of(&Node::source))
       .def("inputs", &Node::inputs)
       .def("outputs", &Node::outputs)

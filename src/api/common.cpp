@@ -1,4 +1,5 @@
 #include "api/handles.h"
+#include "base/escape.h"
 
 namespace rl::api {
 
@@ -8,7 +9,11 @@ void rethrow_public() {
   } catch (const relight::Error&) {
     throw;
   } catch (const Error& error) {
-    throw relight::Error(error.what());
+    const std::string message = escape_lines(error.what());
+    const Fault* fault = error.fault();
+    if (!fault) throw relight::Error(message);
+    throw relight::Error(message, {fault->cause, fault->operator_name, fault->shapes, fault->scope,
+                                   fault->source, fault->source_line});
   } catch (const std::bad_alloc&) {
     throw relight::Error("out of memory");
   } catch (const std::length_error&) {
@@ -21,6 +26,9 @@ void rethrow_public() {
 }  // namespace rl::api
 
 namespace relight {
+
+Error::Error(const std::string& message, Fault fault)
+    : std::runtime_error(message), fault_(std::make_shared<const Fault>(std::move(fault))) {}
 
 Error::~Error() = default;
 

@@ -55,6 +55,8 @@ std::string Node::kind() const { return rl::to_string(as<ir::Node>(target()).kin
 
 std::string Node::scope() const { return as<ir::Node>(target()).origin.scope(); }
 
+std::string Node::chain() const { return as<ir::Node>(target()).origin.chain(); }
+
 std::string Node::source() const {
   return guarded([&] { return as<ir::Node>(target()).origin.range.authored().location(); });
 }

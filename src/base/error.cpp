@@ -9,6 +9,13 @@ void Error::locate(std::string_view subject, std::string_view place) {
   if (!place.empty()) message_ = text("{}\n{}", message_, place);
 }
 
+void Error::explain(std::string message, Fault fault) {
+  if (fault_) return;
+  located_ = true;
+  message_ = std::move(message);
+  fault_ = std::make_shared<const Fault>(std::move(fault));
+}
+
 void detail::raise(std::string cause) { throw Error(std::move(cause)); }
 
 void detail::raise_internal(const char* condition, const char* file, int line) {

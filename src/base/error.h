@@ -2,11 +2,24 @@
 
 #include <fmt/core.h>
 
+#include <cstdint>
 #include <exception>
+#include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace rl {
+
+// What went wrong while a model's code ran, in parts that are neither shortened nor escaped.
+struct Fault {
+  std::string cause;
+  std::string operator_name;                 // "aten::linear"
+  std::vector<std::vector<int64_t>> shapes;  // of its tensor operands, in order
+  std::string scope;                         // "body.1.fc"
+  std::string source;                        // "model.py:18:16"
+  std::string source_line;
+};
 
 // A fault in the user's file, program or arguments. The cause comes first, then the place.
 class Error : public std::exception {
@@ -18,9 +31,14 @@ class Error : public std::exception {
   // Puts "subject: " before the cause, unless it is empty, and `place` on the lines below.
   // The innermost place is the useful one, so only the first call counts.
   void locate(std::string_view subject, std::string_view place);
+  // For an error of a running model, even one that has its place already. Only the first call counts.
+  void explain(std::string message, Fault fault);
+  // Null until then.
+  const Fault* fault() const { return fault_.get(); }
 
  private:
   std::string message_;
+  std::shared_ptr<const Fault> fault_;
   bool located_ = false;
 };
 

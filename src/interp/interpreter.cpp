@@ -3,18 +3,12 @@
 #include "interp/composites.h"
 #include "interp/structure.h"
 #include "interp/unsupported.h"
+#include "ir/blame.h"
 #include "ops/quantized_forms.h"
 #include "ops/table.h"
 
 namespace rl::interp {
 namespace {
-
-// The name that leads an error. What stands for Python's own syntax needs none.
-std::string_view subject_of(const Instruction& instruction) {
-  const Symbol kind = instruction.node->kind;
-  const bool is_syntax = kind.str().starts_with("prim::") || kind.unqualified().starts_with("__");
-  return is_syntax ? "" : kind.unqualified();
-}
 
 // An operator's body checks its arguments with assert and raise, but the class is no news to a user.
 std::string without_exception_class(std::string_view message) {
@@ -66,7 +60,7 @@ void Interpreter::step(const Instruction& instruction) {
   try {
     execute(instruction);
   } catch (Error& error) {
-    if (host_) error.locate(subject_of(instruction), instruction.node->origin.place());
+    if (host_) ir::blame(error, *instruction.node, read(instruction.inputs));
     throw;
   }
   frame_.clear(instruction.dead);

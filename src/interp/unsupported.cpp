@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/escape.h"
 #include "ops/table.h"
 
 namespace rl::interp {
@@ -44,7 +45,16 @@ std::string use_of(const Missing& missing) {
   const ir::Origin& origin = missing.first->origin;
   const std::string scope = origin.scope().empty() ? "" : " in " + origin.scope();
   const std::string others = missing.uses > 1 ? text(", and {} more", missing.uses - 1) : "";
-  return text("  {}{} at {}{}", missing.first->kind, scope, origin.range.authored().location(), others);
+  return escape(
+      text("  {}{} at {}{}", missing.first->kind, scope, origin.range.authored().location(), others));
+}
+
+// With the lines before and after them, these make six.
+std::string uses_of(std::span<const Missing> missing) {
+  constexpr size_t kMostLines = 4;
+  if (missing.size() <= kMostLines) return join(missing, "\n", use_of);
+  return text("{}\n  and {} others, which `relight inspect` lists",
+              join(missing.first(kMostLines - 1), "\n", use_of), missing.size() - (kMostLines - 1));
 }
 
 }  // namespace
@@ -54,7 +64,7 @@ std::string describe_unsupported(const Program& program, const Instruction& reac
   collect(program.body, missing);
   missing.erase(std::remove_if(missing.begin() + 1, missing.end(), is_consequence), missing.end());
   return text("unsupported operator{}: {}\n{}\n{}", missing.size() > 1 ? "s" : "",
-              join(missing, ", ", name_of), join(missing, "\n", use_of), kWaysOut);
+              join(missing, ", ", name_of), uses_of(missing), kWaysOut);
 }
 
 }  // namespace rl::interp

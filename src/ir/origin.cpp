@@ -1,25 +1,46 @@
 #include "ir/origin.h"
 
 #include <algorithm>
+#include <mutex>
+#include <ranges>
 
 #include "base/error.h"
+#include "base/escape.h"
 
 namespace rl::ir {
 namespace {
 
 constexpr size_t kLongestQuotedLine = 120;
 
-std::string_view text_before(const SourceRange& range) {
-  return std::string_view(range.source->text).substr(0, range.begin);
+const std::vector<uint32_t>& line_starts(const Source& source) {
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  if (!source.line_starts) {
+    std::vector<uint32_t> starts = {0};
+    for (size_t at = source.text.find('\n'); at != std::string::npos; at = source.text.find('\n', at + 1)) {
+      starts.push_back(static_cast<uint32_t>(at + 1));
+    }
+    source.line_starts = std::make_shared<const std::vector<uint32_t>>(std::move(starts));
+  }
+  return *source.line_starts;
 }
 
-size_t line_start(std::string_view before) { return before.rfind('\n') + 1; }
+struct Position {
+  size_t line;  // from zero
+  size_t line_start;
+  size_t column;
+};
 
-std::string shortened(std::string line) {
-  if (line.size() <= kLongestQuotedLine) return line;
-  size_t end = kLongestQuotedLine;
-  while (end > 0 && (line[end] & 0xc0) == 0x80) --end;  // not inside a UTF-8 character
-  return line.substr(0, end) + "...";
+Position position_of(const SourceRange& range) {
+  const std::vector<uint32_t>& starts = line_starts(*range.source);
+  const size_t offset = std::min<size_t>(range.begin, range.source->text.size());
+  const size_t line = std::ranges::upper_bound(starts, offset) - starts.begin() - 1;
+  return {line, starts[line], offset - starts[line]};
+}
+
+// "fc" for "up.0.fc" under "up.0". A module that was passed as an argument may lie anywhere.
+std::string_view relative_path(std::string_view path, const std::string& outer) {
+  return !outer.empty() && path.starts_with(outer + ".") ? path.substr(outer.size() + 1) : path;
 }
 
 }  // namespace
@@ -32,16 +53,35 @@ SourceRange SourceRange::authored() const {
 
 std::string SourceRange::location() const {
   if (!source) return {};
-  const std::string_view before = text_before(*this);
-  return text("{}:{}:{}", source->name, source->first_line + std::ranges::count(before, '\n'),
-              before.size() - line_start(before));
+  return text("{}:{}:{}", source->name, line_number(), position_of(*this).column);
+}
+
+int64_t SourceRange::line_number() const {
+  return source ? source->first_line + static_cast<int64_t>(position_of(*this).line) : 0;
 }
 
 std::string SourceRange::line_text() const {
   if (!source) return {};
-  std::string_view line = std::string_view(source->text).substr(line_start(text_before(*this)));
+  std::string_view line = std::string_view(source->text).substr(position_of(*this).line_start);
   line = line.substr(0, line.find_first_of("\r\n"));
   return std::string(line.substr(std::min(line.find_first_not_of(" \t"), line.size())));
+}
+
+std::string Origin::chain() const {
+  std::vector<const Frame*> frames;
+  for (const Frame* each = frame.get(); each; each = each->caller.get()) frames.push_back(each);
+  std::string modules;
+  std::string calls;
+  for (const Frame* each : frames | std::views::reverse) {
+    if (!each->caller || each->path != each->caller->path) {
+      modules += each->caller ? text(".{}", relative_path(each->path, each->caller->path))
+                              : text("top{}{}", each->path.empty() ? "" : ".", each->path);
+      if (!each->class_name.empty()) modules += text("({})", each->class_name);
+      calls.clear();
+    }
+    calls += "." + each->method;
+  }
+  return modules + calls;
 }
 
 std::string Origin::place() const {
@@ -49,12 +89,14 @@ std::string Origin::place() const {
   if (frame) {
     const std::string function =
         frame->class_name.empty() ? frame->method : frame->class_name + "." + frame->method;
-    lines = frame->path.empty() ? text("  in {}", function) : text("  in {} ({})", frame->path, function);
+    lines =
+        escape(frame->path.empty() ? text("  in {}", function) : text("  in {} ({})", frame->path, function));
   }
   if (range.source) {
     const SourceRange original = range.authored();
-    const std::string line = shortened(original.line_text());
-    lines += text("{}  at {}{}{}", frame ? "\n" : "", original.location(), line.empty() ? "" : "   ", line);
+    const std::string line = escape(shorten(original.line_text(), kLongestQuotedLine));
+    lines += text("{}  at {}{}{}", frame ? "\n" : "", escape(original.location()), line.empty() ? "" : "   ",
+                  line);
   }
   return lines;
 }

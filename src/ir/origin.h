@@ -4,9 +4,11 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace rl::ir {
 
+struct Frame;
 struct Source;
 
 struct SourceRange {
@@ -18,6 +20,8 @@ struct SourceRange {
   SourceRange authored() const;
   // "model.py:12:15", with the column counted from zero as PyTorch does. Empty without a source.
   std::string location() const;
+  // Counted as in the author's file. Zero without a source.
+  int64_t line_number() const;
   // The line on which the range starts, without its indentation.
   std::string line_text() const;
 };
@@ -28,6 +32,10 @@ struct Source {
   int64_t first_line = 1;
   // For code that an archive holds: the author's range behind an offset, or one with no source.
   std::function<SourceRange(uint32_t offset)> authored_at;
+  // For a frozen module's code: the calls that were inlined into the statement at an offset, or null.
+  std::function<std::shared_ptr<const Frame>(uint32_t offset)> frame_at;
+  // Where each line starts, filled on first use.
+  mutable std::shared_ptr<const std::vector<uint32_t>> line_starts;
 };
 
 // One call on the way from the entry method to a node. All nodes of that call share it.
@@ -44,6 +52,8 @@ struct Origin {
   SourceRange range;
 
   std::string scope() const { return frame ? frame->path : std::string(); }
+  // Each module on the way, then the calls within the last: "top(Net).up.0(Unit).forward".
+  std::string chain() const;
   // The lines of an error that say where it happened:
   //   in body.1.fc (Linear.forward)
   //   at model.py:18:16   return self.fc(x)

@@ -5,7 +5,14 @@ from numpy.typing import NDArray
 
 version: str
 
-class Error(RuntimeError): ...
+class Error(RuntimeError):
+    cause: str | None
+    operator: str | None
+    shapes: list[tuple[int, ...]] | None
+    scope: str | None
+    source: str | None
+    source_line: str | None
+
 class MissingAttribute(Error, AttributeError): ...
 
 class Type:
@@ -28,6 +35,8 @@ class Node:
     def kind(self) -> str: ...
     @property
     def scope(self) -> str: ...
+    @property
+    def chain(self) -> str: ...
     @property
     def source(self) -> str: ...
     def inputs(self) -> list[Var]: ...
