@@ -43,6 +43,7 @@ struct Node {
   Origin origin;
   std::vector<Origin> fused_origins;  // of the other nodes that this one replaced
   const Schema* schema = nullptr;     // the operator's overload, where the builder knew it
+  std::vector<const Node*> parts;     // of a fused node: the unfused ones whose work it does
 
   Var* output() const;  // the only one
   const Attribute* find(Symbol name) const;

@@ -51,6 +51,10 @@ std::optional<ops::LaneForm> lane_form_of(const ir::Node& node) {
   return op->lanes(arguments_of(node));
 }
 
+std::vector<const ir::Node*> parts_of(const ir::Node& node) {
+  return node.parts.empty() ? std::vector{&node} : node.parts;
+}
+
 ir::Node* add_fused(ir::Builder& builder, const ops::Operator& op, ir::Vars inputs,
                     std::span<ir::Node* const> parts) {
   builder.origin = parts.front()->origin;
@@ -62,6 +66,9 @@ ir::Node* add_fused(ir::Builder& builder, const ops::Operator& op, ir::Vars inpu
     if (part != parts.front()) fused->fused_origins.push_back(part->origin);
     fused->fused_origins.insert(fused->fused_origins.end(), part->fused_origins.begin(),
                                 part->fused_origins.end());
+    for (const ir::Node* unfused : parts_of(*part)) {
+      if (std::ranges::find(fused->parts, unfused) == fused->parts.end()) fused->parts.push_back(unfused);
+    }
   }
   return fused;
 }

@@ -37,6 +37,9 @@ Values arguments_of(const ir::Node& node);
 // The node as one float32 instruction, if it is one.
 std::optional<ops::LaneForm> lane_form_of(const ir::Node& node);
 
+// The nodes of the unoptimised graph whose work this one does: itself, unless it is fused.
+std::vector<const ir::Node*> parts_of(const ir::Node& node);
+
 // Adds a call of `op` that takes over the last part's output, and keeps the origins of all the parts.
 // The first part's origin becomes its own. The caller leaves the parts out of the block.
 ir::Node* add_fused(ir::Builder& builder, const ops::Operator& op, ir::Vars inputs,
