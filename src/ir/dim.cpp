@@ -13,6 +13,7 @@ bool Dim::equal(Dim a, Dim b) { return context_of(a, b).assume(false, a, b); }
 bool Dim::less(Dim a, Dim b) { return context_of(a, b).assume(true, a, b); }
 
 int64_t Dim::pin_symbolic() const {
+  if (ShapeContext::Judge* judge = expression_->context->judge_) return judge->pin(*this);
   equal(*this, hint_);
   return hint_;
 }

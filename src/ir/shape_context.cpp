@@ -41,6 +41,7 @@ size_t ShapeContext::add_slot(Value hint) {
 Dim ShapeContext::symbol(size_t slot) { return atom({Atom::Kind::Slot, slot, 0, 0}, hints_[slot].to_int()); }
 
 const Value& ShapeContext::pin(size_t slot) {
+  if (judge_) return judge_->pin(hints_[slot]);
   if (std::ranges::find(pinned_, slot) == pinned_.end()) pinned_.push_back(slot);
   return hints_[slot];
 }
@@ -57,7 +58,7 @@ Terms ShapeContext::terms_of(Dim dim) {
 }
 
 Dim ShapeContext::intern(Terms terms, int64_t hint) {
-  if (degree(terms) == 0) return hint;
+  if (degree(terms) == 0) return judge_ && !terms.empty() ? terms.begin()->second : hint;
   auto& polynomial = polynomials_[terms];
   if (!polynomial) polynomial = std::make_unique<Polynomial>(Polynomial{this, std::move(terms)});
   return {hint, polynomial.get()};
@@ -120,6 +121,7 @@ Dim ShapeContext::quotient(Dim a, Dim b) {
 }
 
 bool ShapeContext::assume(bool is_less, Dim left, Dim right) {
+  if (judge_) return judge_->compare(is_less, left, right);
   const bool outcome = is_less ? left.hint_ < right.hint_ : left.hint_ == right.hint_;
   if (!left.same_as(right))
     guards_.try_emplace(key(is_less, left, right), Guard{is_less, left, right, outcome});

@@ -24,6 +24,24 @@ struct Polynomial {
 // whose value is known when a plan is bound: a size, a stride, or a scalar computed from those.
 class ShapeContext {
  public:
+  // What a polynomial is made of.
+  struct Atom {
+    enum class Kind : uint8_t { Slot, Quotient, Product } kind;
+    size_t slot = 0;
+    Dim left;
+    Dim right;
+  };
+
+  // Answers in place of the hints, for a caller that reasons about all values of the symbols.
+  class Judge {
+   public:
+    virtual ~Judge() = default;
+    // Whether left < right, or else whether left == right.
+    virtual bool compare(bool is_less, Dim left, Dim right) = 0;
+    virtual int64_t pin(Dim dim) = 0;
+    virtual const Value& pin(const Value& hint) = 0;
+  };
+
   ShapeContext() = default;
   ShapeContext(const ShapeContext&) = delete;
   ShapeContext& operator=(const ShapeContext&) = delete;
@@ -34,6 +52,12 @@ class ShapeContext {
   const Values& hints() const { return hints_; }
   // The slot's hint, guarded to stay so.
   const Value& pin(size_t slot);
+
+  static Polynomial::Terms terms_of(Dim dim);
+  // By the numbers that terms use.
+  const std::vector<Atom>& atoms() const { return atoms_; }
+  // With a judge, no guards are recorded.
+  void set_judge(Judge* judge) { judge_ = judge; }
 
   // Gives dimensions their values for other contents of the slots, which it borrows.
   class Evaluation {
@@ -59,12 +83,6 @@ class ShapeContext {
   friend class Dim;
   friend Dim operator/(Dim a, Dim b);
 
-  struct Atom {
-    enum class Kind : uint8_t { Slot, Quotient, Product } kind;
-    size_t slot = 0;
-    Dim left;
-    Dim right;
-  };
   struct Guard {
     bool is_less;  // otherwise an equality
     Dim left;
@@ -74,7 +92,6 @@ class ShapeContext {
   using Key = std::tuple<int, int64_t, const Polynomial*, int64_t, const Polynomial*>;
 
   static Key key(int kind, Dim left, Dim right);
-  static Polynomial::Terms terms_of(Dim dim);
   Dim intern(Polynomial::Terms terms, int64_t hint);
   Dim atom(const Atom& atom, int64_t hint);
   Dim sum(Dim a, Dim b);
@@ -90,6 +107,7 @@ class ShapeContext {
   std::map<Polynomial::Terms, std::unique_ptr<Polynomial>> polynomials_;
   std::map<Key, Guard> guards_;
   std::vector<size_t> pinned_;
+  Judge* judge_ = nullptr;
 };
 
 }  // namespace rl::ir
