@@ -18,6 +18,8 @@ using ExtraFiles = std::map<std::string, std::string>;
 struct Model {
   std::shared_ptr<ir::Unit> unit;
   std::shared_ptr<const ExtraFiles> extra_files;
+  // What it was read from, which no export may overwrite.
+  std::vector<std::filesystem::path> files;
   runtime::Options options;
   std::unique_ptr<runtime::Session> session;
   std::recursive_mutex mutex;

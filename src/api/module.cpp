@@ -123,6 +123,7 @@ Module Module::clone() const {
     auto model = std::make_shared<rl::api::Model>();
     model->unit = original.unit;
     model->extra_files = original.extra_files;
+    model->files = original.files;
     model->options = original.options;
     const bool is_root = receiver.object.identity() == original.session->root().identity();
     model->session = is_root ? original.session->clone()
@@ -146,7 +147,9 @@ Module load(std::span<const std::byte> bytes, const Options& options) {
 Module detail::load(const std::filesystem::path& path, const Options& options, const Resolver& fallback) {
   return guarded([&] {
     const std::u8string utf8 = path.u8string();
-    return Module(rl::api::read_model(std::string(utf8.begin(), utf8.end()), options, fallback));
+    const Module module(rl::api::read_model(std::string(utf8.begin(), utf8.end()), options, fallback));
+    Access::owner(module)->model->files.push_back(std::filesystem::absolute(path));
+    return module;
   });
 }
 

@@ -1,0 +1,40 @@
+#include "export/export.h"
+
+#include "base/error.h"
+
+namespace rl::exporting {
+namespace {
+
+struct Format {
+  std::string_view extension;
+  Writer write;
+};
+
+const std::vector<Format>& formats() {
+  static const std::vector<Format> all = {
+      // One line for each target.
+  };
+  return all;
+}
+
+const Format& format_for(const std::filesystem::path& path) {
+  const auto found = std::ranges::find(formats(), path.extension().string(), &Format::extension);
+  if (found != formats().end()) return *found;
+  fail("cannot tell the format of {}: expected a name that ends in one of {}", path.string(),
+       join(formats(), ", ", [](const Format& format) { return std::string(format.extension); }));
+}
+
+}  // namespace
+
+Report export_model(const Request& request) {
+  const Format& format = format_for(request.path);
+  if (request.opset != 0 && format.extension != ".onnx") fail("an opset applies only to ONNX");
+  AtomicFiles files(request.inputs);
+  files.check(request.path);
+  Report report;
+  format.write(request, files, report);
+  report.files = files.commit();
+  return report;
+}
+
+}  // namespace rl::exporting
