@@ -8,7 +8,6 @@
 
 namespace rl::ir {
 
-struct Frame;
 struct Source;
 
 struct SourceRange {
@@ -32,8 +31,8 @@ struct Source {
   int64_t first_line = 1;
   // For code that an archive holds: the author's range behind an offset, or one with no source.
   std::function<SourceRange(uint32_t offset)> authored_at;
-  // For a frozen module's code: the calls that were inlined into the statement at an offset, or null.
-  std::function<std::shared_ptr<const Frame>(uint32_t offset)> frame_at;
+  // A trace records only a file and a line, so `text` is no code.
+  bool is_traced = false;
   // Where each line starts, filled on first use.
   mutable std::shared_ptr<const std::vector<uint32_t>> line_starts;
 };

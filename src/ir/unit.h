@@ -37,6 +37,9 @@ class Function {
   const Graph& graph() const;
   Unit& unit() const { return unit_; }
 
+  // From `def` to the end of the body. It has no source if the function was not compiled from any.
+  SourceRange definition;
+
  private:
   void declare() const;
   // Runs a step that must not lead back to this function.

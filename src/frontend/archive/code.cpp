@@ -28,6 +28,7 @@ void Code::add_files(Zip& zip, std::string_view folder) {
     std::ranges::replace(qualifier, '/', '.');
     add_file(qualifier, read_source(zip, name, name + ".debug_pkl"));
   }
+  restore_frames_ = read_call_stacks(zip);
 }
 
 void Code::add_file(const std::string& qualifier, std::shared_ptr<const ir::Source> source) {
@@ -43,7 +44,8 @@ void Code::import(ir::Unit& unit, const std::string& qualified_name) {
   if (open_imports_ == kMaxOpenImports) fail("classes nest more than {} deep", kMaxOpenImports);
   ++open_imports_;
   try {
-    const script::ArchiveContext context{version_, [this](size_t index) { return constant(index); }};
+    const script::ArchiveContext context{version_, [this](size_t index) { return constant(index); },
+                                         restore_frames_};
     script::import_source(unit, qualifier, std::move(file.source), context);
   } catch (const Error& error) {
     file.failure = error;

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "frontend/archive/call_stacks.h"
 #include "frontend/archive/zip.h"
 #include "ir/unit.h"
 
@@ -36,6 +37,7 @@ class Code {
   int64_t version_ = 0;
   std::map<std::string, File> files_;
   Values constants_;
+  RestoreFrames restore_frames_;
   int open_imports_ = 0;
 };
 

@@ -127,7 +127,10 @@ class DebugRecords {
       source->text += take_string(piece);
     }
     if (const std::optional<StackLine> line = may_be_stack ? telling_line(source->text) : std::nullopt) {
-      *source = {std::string(line->file), text("traced in {}", line->function), line->line};
+      *source = {.name = std::string(line->file),
+                 .text = text("traced in {}", line->function),
+                 .first_line = line->line,
+                 .is_traced = true};
       return {source, true};
     }
     if (!parts[1].is_none()) source->name = take_string(parts[1]);

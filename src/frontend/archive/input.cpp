@@ -28,6 +28,7 @@ Input::Input(const std::string& path) {
 size_t Input::read(uint64_t offset, std::span<std::byte> into) {
   if (offset >= size_) return 0;
   into = into.first(std::min<uint64_t>(into.size(), size_ - offset));
+  if (whole_) return whole_->read(start_ + offset, into);
   if (offset < window_offset_ || offset + into.size() > window_offset_ + bytes_.size()) {
     if (into.size() > sizeof window_) return read_file(offset, into);
     const std::span window(window_, std::min<uint64_t>(sizeof window_, size_ - offset));

@@ -13,6 +13,8 @@ class Input {
   // Throws unless the path names a regular file that can be read.
   explicit Input(const std::string& path);
   explicit Input(std::span<const std::byte> bytes) : bytes_(bytes), size_(bytes.size()) {}
+  // A part of `whole`, which must outlive it.
+  Input(Input& whole, uint64_t offset, uint64_t size) : whole_(&whole), start_(offset), size_(size) {}
 
   uint64_t size() const { return size_; }
   // Returns the number of bytes read, which is fewer than asked at the end.
@@ -21,6 +23,8 @@ class Input {
  private:
   size_t read_file(uint64_t offset, std::span<std::byte> into);
 
+  Input* whole_ = nullptr;
+  uint64_t start_ = 0;  // within `whole_`
   std::filebuf file_;
   // All of the bytes; or, for a file, a window that serves the zip library's many tiny reads.
   std::span<const std::byte> bytes_;

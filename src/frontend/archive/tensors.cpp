@@ -40,6 +40,8 @@ void set_element_type(StorageRecord& record, const std::string& name) {
   record.unreadable = quote(name);
 }
 
+bool lacks_elements(const Tensor& tensor) { return !tensor.storage().buffer(); }
+
 // The width of an element, or of each half of a complex one.
 size_t scalar_size(DType dtype) { return element_size(dtype) / (is_complex(dtype) ? 2 : 1); }
 
@@ -87,7 +89,7 @@ Tensor with_flags_applied(const Tensor& tensor, const Dict& flags) {
   const auto is_set = [&](const char* name) { return flags.find(name) && flags.find(name)->to_bool(); };
   const bool negate = is_set("neg");
   const bool negate_imaginary = is_complex(tensor.dtype()) && is_set("conj") != negate;
-  if (!negate && !negate_imaginary) return tensor;
+  if ((!negate && !negate_imaginary) || lacks_elements(tensor)) return tensor;
   if (is_integral(tensor.dtype())) fail("a lazily negated {} tensor is not supported", tensor.dtype());
 
   const size_t width = scalar_size(tensor.dtype());
@@ -109,6 +111,10 @@ Tensor float_weight(const Tensor& tensor, const Sizes& sizes) {
   const Tensor copy = converted(tensor, DType::Float32);
   copy.storage().mark_as_weight();
   return copy.view(sizes, contiguous_strides(sizes), 0);
+}
+
+Value quantized_outline(const Tensor& integers) {
+  return ir::to_value({.levels = integers, .scale = 1.0, .zero_point = 0, .dtype = ir::kQInt8});
 }
 
 // The zero points apply in turn, each to a run of elements.
@@ -148,12 +154,16 @@ Value quantized_per_channel(const Tensor& integers, const Tensor& scales, const 
 StorageReader::StorageReader(Zip& zip)
     : zip_(zip), swap_bytes_(read_byte_order(zip) != std::endian::native) {}
 
+Ref<Storage> StorageReader::read_elements(const std::string& record, DType dtype) {
+  Memory memory = zip_.read_memory(record);
+  normalise(memory, dtype, swap_bytes_);
+  return Storage::weight(std::move(memory));
+}
+
 Ref<Storage> StorageReader::read(const std::string& record, DType dtype) {
   auto& [known_dtype, storage] = storages_[record];
   if (!storage) {
-    Memory memory = zip_.read_memory(record);
-    normalise(memory, dtype, swap_bytes_);
-    storage = Storage::weight(std::move(memory));
+    storage = zip_.skips_elements ? Storage::unplaced(zip_.entry(record).size) : read_elements(record, dtype);
     known_dtype = dtype;
   }
   if (known_dtype != dtype)
@@ -189,6 +199,7 @@ Value rebuild_quantized_tensor(const Value& arguments) {
   const StorageRecord& record = record_in(parts);
   if (!record.unreadable.empty()) return opaque(record.unreadable, parts);
   const Tensor integers = view_of(record, parts);
+  if (lacks_elements(integers)) return quantized_outline(integers);
   const Values& how = tuple_items(parts[4], 3, "a tensor's quantization");
   const std::string& scheme = how[0].string();
   if (scheme == "per_tensor_affine")
@@ -199,6 +210,7 @@ Value rebuild_quantized_tensor(const Value& arguments) {
 }
 
 Value quantized_per_tensor(const Tensor& integers, double scale, int64_t zero_point) {
+  if (lacks_elements(integers)) return quantized_outline(integers);
   const float zero_points[] = {static_cast<float>(zero_point)};
   return quantized(integers, zero_points, integers.numel(), {.scale = scale, .zero_point = zero_point});
 }

@@ -19,6 +19,8 @@ class StorageReader {
   Value read_persistent(const std::string& folder, const Value& id);
 
  private:
+  Ref<Storage> read_elements(const std::string& record, DType dtype);
+
   Zip& zip_;
   bool swap_bytes_;
   std::map<std::string, std::pair<DType, Ref<Storage>>> storages_;

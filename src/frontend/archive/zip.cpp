@@ -187,6 +187,12 @@ const ZipEntry& Zip::entry(std::string_view name) const {
   return found->second;
 }
 
+Input Zip::open_stored(std::string_view name) {
+  const ZipEntry& found = entry(name);
+  RL_ASSERT(!found.deflated);
+  return {input_, directory_->contents_offset(found), found.size};
+}
+
 std::string Zip::read_text(std::string_view name) { return read_packed(name).unpack(); }
 
 std::map<std::string, std::string> Zip::read_folder(std::string_view folder) {

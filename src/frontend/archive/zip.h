@@ -43,16 +43,21 @@ class Zip {
   bool contains(std::string_view name) const { return entries_.contains(name); }
 
   // These throw if there is no such file.
+  const ZipEntry& entry(std::string_view name) const;
+  // The bytes of a file that is not deflated, read on demand and unchecked.
+  Input open_stored(std::string_view name);
   std::string read_text(std::string_view name);
   Memory read_memory(std::string_view name);
   PackedEntry read_packed(std::string_view name);
   // The files whose names start with `folder`, by the rest of their names.
   std::map<std::string, std::string> read_folder(std::string_view folder);
 
+  // With this, readers leave out tensors' elements: a tensor has only its dtype and shape.
+  bool skips_elements = false;
+
  private:
   class Directory;
 
-  const ZipEntry& entry(std::string_view name) const;
   void read(const ZipEntry& entry, std::span<std::byte> into);
   void read_exactly(const ZipEntry& entry, uint64_t offset, std::span<std::byte> into);
 

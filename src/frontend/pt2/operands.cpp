@@ -27,6 +27,12 @@ std::optional<Value> memory_format_of(int64_t code) {
   return static_cast<int64_t>(kFormats[code - 1]);
 }
 
+Value device_of(const Json& device) {
+  const std::string& type = string_of(device.at("type"));
+  const Json* index = find(device, "index");
+  return Value::device(index && index->is_number() ? text("{}:{}", type, index->get<int64_t>()) : type);
+}
+
 std::optional<Value> literal_of(std::string_view tag, const Json& value) {
   if (tag == "as_none") return Value();
   if (tag == "as_int") return value.get<int64_t>();
@@ -34,7 +40,7 @@ std::optional<Value> literal_of(std::string_view tag, const Json& value) {
   if (tag == "as_bool") return value.get<bool>();
   if (tag == "as_string") return string_of(value);
   if (tag == "as_complex") return Complex{float_of(value.at("real")), float_of(value.at("imag"))};
-  if (tag == "as_device") return Value::device();
+  if (tag == "as_device") return device_of(value);
   if (tag == "as_memory_format") return memory_format_of(value.get<int64_t>());
   if (tag == "as_layout" && value.get<int64_t>() == kStridedLayout) return 0;
   if (tag == "as_scalar_type") return dtype_of(value);

@@ -47,15 +47,22 @@ class StateDictGlobals : public archive::PickleContext {
   archive::ArchiveGlobals tensors_;
 };
 
-// Up to PyTorch 2.8, the weights are a torch.save file inside the zip.
-void read_saved_dict(Zip& zip, std::string_view record, Package& package) {
-  const Memory bytes = zip.read_memory(record);
-  if (bytes.size() == 0) return;
-  archive::Input input(std::span<const std::byte>(bytes.data(), bytes.size()));
+void read_saved_dict(archive::Input input, bool skips_elements, Package& package) {
+  if (input.size() == 0) return;
   Zip inner(input);
+  inner.skips_elements = skips_elements;
   StateDictGlobals globals(inner);
   const Value saved = archive::unpickle(inner.read_text("data.pkl"), globals);
   for (const auto& [path, weight] : saved.dict().entries()) package.weights[path.string()] = weight;
+}
+
+// Up to PyTorch 2.8, the weights are a torch.save file inside the zip.
+void read_saved_dict(Zip& zip, std::string_view record, Package& package) {
+  if (zip.skips_elements && !zip.entry(record).deflated)
+    return read_saved_dict(zip.open_stored(record), true, package);
+  const Memory bytes = zip.read_memory(record);
+  read_saved_dict(archive::Input(std::span<const std::byte>(bytes.data(), bytes.size())), zip.skips_elements,
+                  package);
 }
 
 Sizes sizes_of(const Json& list) {

@@ -107,6 +107,7 @@ struct Def {
   Stmts body;
   // In place of the body, where an archive's function has not been parsed yet.
   std::optional<Span> unparsed_body;
+  uint32_t end = 0;  // of the body
 };
 
 }  // namespace rl::script

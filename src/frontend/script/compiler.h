@@ -17,6 +17,9 @@ struct ArchiveContext {
   int64_t version = 0;
   // The value of CONSTANTS.cN. Throws if there is none.
   std::function<Value(size_t index)> constant;
+  // May be empty. Gives the nodes of a method, such as "__torch__.Net.forward", the calls that freezing
+  // inlined.
+  std::function<void(const std::string& method, ir::Graph& graph)> restore_frames;
 };
 
 // Adds the methods in `source` to a class, and compiles them at once. They may call each other in any

@@ -83,8 +83,13 @@ std::unique_ptr<ir::Function> make_function(const ContextPtr& context, std::shar
       if (!def->unparsed_body) return lowerer.function(schema, inputs, def->body);
       return lowerer.function(schema, inputs, parse_statements(context->source, *def->unparsed_body));
     });
+    if (owner && context->archive && context->archive->restore_frames) {
+      context->archive->restore_frames(owner->name() + "." + name, graph);
+    }
   };
-  return std::make_unique<ir::Function>(*context->unit, name, declare, lower);
+  auto function = std::make_unique<ir::Function>(*context->unit, name, declare, lower);
+  function->definition = {context->source, def->span.begin, std::max(def->span.end, def->end)};
+  return function;
 }
 
 std::unique_ptr<ir::Function> make_function(const ContextPtr& context, ir::Schema schema) {

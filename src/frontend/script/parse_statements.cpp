@@ -248,8 +248,10 @@ Stmt Parser::definition() {
   if (peek(1).kind == Token::Kind::Body) {
     expect_line_end();
     def->unparsed_body = next().span;
+    def->end = def->unparsed_body->end;
   } else {
     def->body = block();
+    def->end = last_end_;
     read_type_comments(*def, {def->span.begin, def->body.empty() ? last_end_ : def->body[0].span.begin});
   }
   statement.def = std::move(def);
