@@ -62,8 +62,14 @@ void sink_permutes(ir::Graph& graph) {
       input = input == *reordered ? reordering->inputs[0] : moved_back(input, places, builder);
     ir::Vars late = reordering->inputs;
     late[0] = *moved.insert(add_operator(builder, *ops::operator_of(node), std::move(inputs))).first;
-    return add_fused(builder, *ops::operator_of(*reordering), std::move(late),
-                     std::array{reordering, &node}) != nullptr;
+    late[0]->node->fused_origins = node.fused_origins;
+    late[0]->node->parts = parts_of(node);
+    // The two change places, so the reordering takes over the node's output and none of its work.
+    ir::Node* last =
+        add_fused(builder, *ops::operator_of(*reordering), std::move(late), std::array{reordering, &node});
+    last->fused_origins = reordering->fused_origins;
+    last->parts = parts_of(*reordering);
+    return true;
   });
 }
 
