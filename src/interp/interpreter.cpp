@@ -57,12 +57,14 @@ Values Interpreter::run_block(const Code& code, std::span<const Value> arguments
 }
 
 void Interpreter::step(const Instruction& instruction) {
+  if (watcher_) watcher_->before(instruction);
   try {
     execute(instruction);
   } catch (Error& error) {
     if (host_) ir::blame(error, *instruction.node, read(instruction.inputs));
     throw;
   }
+  if (watcher_) watcher_->after(instruction, frame_);
   frame_.clear(instruction.dead);
 }
 

@@ -17,12 +17,21 @@ class Host {
   virtual size_t accelerate(Interpreter& interpreter, const Code& code, size_t index) = 0;
 };
 
+// Is told of each instruction that the interpreter runs itself, but not of those in operators' bodies.
+class Watcher {
+ public:
+  virtual ~Watcher() = default;
+  virtual void before(const Instruction& instruction) = 0;
+  // The frame still holds the instruction's inputs.
+  virtual void after(const Instruction& instruction, const Frame& frame) = 0;
+};
+
 class Interpreter {
  public:
   // Without a host the program is an operator's body: it makes no calls, and its errors get their
   // place from whoever called the operator.
-  Interpreter(const Program& program, Frame& frame, Host* host)
-      : program_(program), frame_(frame), host_(host) {}
+  Interpreter(const Program& program, Frame& frame, Host* host, Watcher* watcher = nullptr)
+      : program_(program), frame_(frame), host_(host), watcher_(watcher) {}
 
   // For a program with one result.
   Value run(std::span<const Value> arguments);
@@ -41,6 +50,7 @@ class Interpreter {
   const Program& program_;
   Frame& frame_;
   Host* host_;
+  Watcher* watcher_;
   bool aided_ = true;
 };
 

@@ -3,6 +3,8 @@
 #include <bit>
 
 #include "interp/interpreter.h"
+#include "runtime/describe.h"
+#include "runtime/recorder.h"
 
 namespace rl::runtime {
 namespace {
@@ -23,6 +25,7 @@ struct Plan::Binding {
   std::vector<int64_t> signature;
   Schedule schedule;
   Results results;
+  size_t number;
   const std::byte* arena = nullptr;  // where the temporaries were last placed
 };
 
@@ -106,13 +109,34 @@ bool Plan::bind(Workspace& workspace) {
   Values slots = slots_from_sources();
   ir::ShapeContext::Evaluation evaluation(*region_->graph->shapes, slots);
   if (!derive_slots(slots, evaluation)) return false;
-  std::vector<Tensor> inputs;
-  for (const size_t source : inputs_) inputs.push_back(guard_.value(source).tensor());
-  Binding binding{signature_, make_schedule(*region_, inputs, evaluation), Results(*region_, evaluation)};
+  Binding binding{signature_, make_schedule(*region_, input_tensors(), evaluation),
+                  Results(*region_, evaluation), workspace.statistics.bindings};
   if (bindings_.size() == kMaxBindings) bindings_.pop_back();
   bindings_.insert(bindings_.begin(), std::make_unique<Binding>(std::move(binding)));
   ++workspace.statistics.bindings;
   return true;
+}
+
+std::vector<Tensor> Plan::input_tensors() const {
+  std::vector<Tensor> inputs;
+  inputs.reserve(inputs_.size());
+  for (const size_t source : inputs_) inputs.push_back(guard_.value(source).tensor());
+  return inputs;
+}
+
+size_t Plan::binding_number() const { return bindings_[0]->number; }
+
+BoundPlan Plan::describe() const {
+  Values slots = slots_from_sources();
+  ir::ShapeContext::Evaluation evaluation(*region_->graph->shapes, slots);
+  const bool guards_hold = derive_slots(slots, evaluation);
+  RL_ASSERT(guards_hold);
+  ScheduleNotes notes;
+  const Schedule schedule = make_schedule(*region_, input_tensors(), evaluation, &notes);
+  RL_ASSERT(schedule.steps.size() == bindings_[0]->schedule.steps.size());
+  BoundPlan plan = describe_schedule(schedule, notes, evaluation);
+  plan.region = region_;
+  return plan;
 }
 
 void Plan::place_inputs(const Schedule& schedule) const {
@@ -132,7 +156,11 @@ void Plan::run(interp::Frame& frame, Workspace& workspace) {
   if (workspace.is_preparing) binding.results.recycle();
   place_inputs(schedule);
   binding.results.allocate_outputs(schedule.outputs);
-  for (const auto& step : schedule.steps) step();
+  if (workspace.recorder) [[unlikely]] {
+    workspace.recorder->run(schedule.steps);
+  } else {
+    for (const auto& step : schedule.steps) step();
+  }
   binding.results.deliver(guard_, frame);
   ++runs_;
   ++workspace.statistics.plan_runs;

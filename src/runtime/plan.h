@@ -9,11 +9,15 @@
 
 namespace rl::runtime {
 
+class Recorder;
+struct BoundPlan;
+
 // What the plans of one session share. They never run inside one another, so one arena serves all.
 struct Workspace {
   Memory arena;
   bool is_preparing = false;
   Statistics statistics;
+  Recorder* recorder = nullptr;
 };
 
 // A session's use of an optimised region, with a binding for each recent set of sizes.
@@ -33,6 +37,11 @@ class Plan {
   // After find_binding() failed: the numbers that changed since the last run, if no size did.
   std::vector<const passes::Source*> changed_symbols() const;
 
+  // A number that no other binding of the session has.
+  size_t binding_number() const;
+  // Schedules the selected binding again, and takes notes this time.
+  BoundPlan describe() const;
+
   // Runs the selected binding. If it throws, nothing has changed.
   void run(interp::Frame& frame, Workspace& workspace);
 
@@ -42,6 +51,7 @@ class Plan {
   void read_signature();
   Values slots_from_sources() const;
   bool derive_slots(Values& slots, ir::ShapeContext::Evaluation& evaluation) const;
+  std::vector<Tensor> input_tensors() const;
   void place_inputs(const Schedule& schedule) const;
 
   std::shared_ptr<const passes::Region> region_;

@@ -5,7 +5,6 @@
 #include "ir/prim.h"
 #include "ops/rules.h"
 #include "ops/table.h"
-#include "runtime/arena.h"
 #include "runtime/diagnostics.h"
 
 namespace rl::runtime {
@@ -25,10 +24,11 @@ Tensor unplaced(const ir::TensorSpec& spec) {
 
 class Scheduler final : public ops::Steps {
  public:
-  Scheduler(const passes::Region& region, Evaluation& evaluation)
+  Scheduler(const passes::Region& region, Evaluation& evaluation, ScheduleNotes* notes)
       : region_(region),
         body_(region.graph->body()),
         evaluation_(evaluation),
+        notes_(notes),
         values_(region.graph->var_count()) {}
 
   Schedule build(std::span<const Tensor> inputs) && {
@@ -77,6 +77,18 @@ class Scheduler final : public ops::Steps {
     } else {
       bind_kernel(*op, arguments, node.outputs);
     }
+    if (notes_) note(&node, values_of(node.inputs), values_of(node.outputs));
+  }
+
+  Values values_of(const ir::Vars& vars) const {
+    Values values;
+    for (const ir::Var* var : vars) values.push_back(values_[var->id]);
+    return values;
+  }
+
+  // Ends the present moment.
+  void note(const ir::Node* node, Values arguments, Values results) {
+    notes_->moments.push_back({node, std::move(arguments), std::move(results), schedule_.steps.size()});
   }
 
   void bind_kernel(const ops::Operator& op, const Values& arguments, const ir::Vars& vars) {
@@ -112,11 +124,13 @@ class Scheduler final : public ops::Steps {
       schedule_.outputs.push_back(std::exchange(storages_[found->second], {}));
       allocations_[found->second].bytes = 0;
       numbers_.erase(found);
+      if (notes_) note(nullptr, {}, {});
       return;
     }
     keep_alive(tensor);
     if (target.numel()) copy(tensor, target);
     schedule_.outputs.emplace_back(&target.storage());
+    if (notes_) note(nullptr, {tensor}, {target});
   }
 
   // These come last, so that a step that fails leaves everything as it was.
@@ -138,6 +152,12 @@ class Scheduler final : public ops::Steps {
       copies.emplace_back(contents, values_[body_.inputs[write.input]->id].tensor());
     }
     for (const auto& [from, to] : copies) copy(from, to);
+    if (!notes_) return;
+    note(nullptr, {}, {});
+    for (const auto& [from, to] : copies) {
+      notes_->moments.back().arguments.emplace_back(from);
+      notes_->moments.back().results.emplace_back(to);
+    }
   }
 
   void place_temporaries() {
@@ -147,13 +167,16 @@ class Scheduler final : public ops::Steps {
                       schedule_.arena_bytes, peak_live_bytes(allocations_)));
     }
     for (size_t i = 0; i < storages_.size(); ++i) {
-      if (storages_[i]) schedule_.temporaries.push_back({storages_[i], allocations_[i].offset});
+      if (!storages_[i]) continue;
+      schedule_.temporaries.push_back({storages_[i], allocations_[i].offset});
+      if (notes_) notes_->temporaries.push_back(allocations_[i]);
     }
   }
 
   const passes::Region& region_;
   const ir::Block& body_;
   Evaluation& evaluation_;
+  ScheduleNotes* notes_;
   Values values_;  // by var
   Schedule schedule_;
   size_t now_ = 0;
@@ -164,8 +187,9 @@ class Scheduler final : public ops::Steps {
 
 }  // namespace
 
-Schedule make_schedule(const passes::Region& region, std::span<const Tensor> inputs, Evaluation& evaluation) {
-  return Scheduler(region, evaluation).build(inputs);
+Schedule make_schedule(const passes::Region& region, std::span<const Tensor> inputs, Evaluation& evaluation,
+                       ScheduleNotes* notes) {
+  return Scheduler(region, evaluation, notes).build(inputs);
 }
 
 ir::TensorSpec evaluated(const ir::TensorSpec& spec, Evaluation& evaluation) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "passes/region.h"
+#include "runtime/arena.h"
 
 namespace rl::runtime {
 
@@ -21,10 +22,24 @@ struct Schedule {
   std::vector<std::function<void()>> steps;
 };
 
+// What went into a schedule. Only a trace asks for it.
+struct ScheduleNotes {
+  // The binding of one node, or of the copies that follow the last.
+  struct Moment {
+    const ir::Node* node;
+    Values arguments;
+    Values results;
+    size_t kernels_so_far;  // of Schedule::steps
+  };
+
+  std::vector<Moment> moments;
+  std::vector<Allocation> temporaries;  // as in the schedule; their lifetimes count moments from one
+};
+
 // Runs the shape rules on the inputs' actual sizes and strides, which settles every layout, then has each
 // kernel make its choices, and lays out the arena. It reads no input's elements.
 Schedule make_schedule(const passes::Region& region, std::span<const Tensor> inputs,
-                       ir::ShapeContext::Evaluation& evaluation);
+                       ir::ShapeContext::Evaluation& evaluation, ScheduleNotes* notes = nullptr);
 
 // The spec with its symbols' values.
 ir::TensorSpec evaluated(const ir::TensorSpec& spec, ir::ShapeContext::Evaluation& evaluation);

@@ -8,6 +8,7 @@
 #include "ir/inline.h"
 #include "ir/prim.h"
 #include "ops/grad_mode.h"
+#include "runtime/recorder.h"
 #include "runtime/site.h"
 #include "runtime/state_copier.h"
 
@@ -35,8 +36,7 @@ constexpr std::string_view kSessionBusy =
     "this module is running on another thread; give each thread its own clone()";
 
 struct CompiledMethod {
-  CompiledMethod(const ir::Function& method, const std::string& path)
-      : graph(ir::inline_calls(method, path)), program(*graph) {}
+  explicit CompiledMethod(std::unique_ptr<ir::Graph> inlined) : graph(std::move(inlined)), program(*graph) {}
 
   std::unique_ptr<ir::Graph> graph;
   interp::Program program;
@@ -93,7 +93,7 @@ class Entry final : public interp::Host {
 
   Value run(std::span<const Value> arguments) {
     const Claim claim(is_running_, "a method calls itself, which TorchScript does not allow");
-    return interp::Interpreter(compiled_->program, frame_, this).run(arguments);
+    return interp::Interpreter(compiled_->program, frame_, this, session_.workspace.recorder).run(arguments);
   }
 
   Value call(const ir::Node& node, std::span<const Value> arguments) override {
@@ -128,7 +128,8 @@ class Entry final : public interp::Host {
 Entry& Session::State::entry(const ir::Function& method, const std::string& path) {
   const std::pair key(&method, path);
   if (const auto found = entries.find(key); found != entries.end()) return *found->second;
-  auto entry = std::make_unique<Entry>(*this, std::make_shared<const CompiledMethod>(method, path));
+  auto entry =
+      std::make_unique<Entry>(*this, std::make_shared<const CompiledMethod>(ir::inline_calls(method, path)));
   return *entries.emplace(key, std::move(entry)).first->second;
 }
 
@@ -143,6 +144,7 @@ Session::~Session() = default;
 
 ir::Unit& Session::unit() const { return *state_->unit; }
 const Value& Session::root() const { return state_->root; }
+const Options& Session::options() const { return state_->options; }
 const ir::Graph& Session::inlined_graph(const Entry& entry) const { return entry.graph(); }
 
 Statistics Session::statistics() const {
@@ -151,11 +153,13 @@ Statistics Session::statistics() const {
   return statistics;
 }
 
-std::unique_ptr<Session> Session::clone() const {
+std::unique_ptr<Session> Session::clone() const { return clone(state_->options); }
+
+std::unique_ptr<Session> Session::clone(Options options) const {
   // Cloning only reads, so many threads may do it at once.
   if (state_->is_busy) fail("{}", kSessionBusy);
   StateCopier copier;
-  auto clone = std::make_unique<Session>(state_->unit, copier.copy(state_->root), state_->options);
+  auto clone = std::make_unique<Session>(state_->unit, copier.copy(state_->root), options);
   State& state = *clone->state_;
   state.own_constants = state_->own_constants.followed_by(copier);
   for (const auto& [key, entry] : state_->entries)
@@ -166,6 +170,11 @@ std::unique_ptr<Session> Session::clone() const {
 Entry& Session::entry(const ir::Function& method, const std::string& path) {
   const Claim claim(state_->is_busy, kSessionBusy);
   return state_->entry(method, path);
+}
+
+std::shared_ptr<Entry> Session::entry(std::unique_ptr<ir::Graph> graph) {
+  const Claim claim(state_->is_busy, kSessionBusy);
+  return std::make_shared<Entry>(*state_, std::make_shared<const CompiledMethod>(std::move(graph)));
 }
 
 Value Session::call(Entry& entry, std::span<const Value> arguments) {
@@ -179,24 +188,38 @@ void Session::prepare(Entry& entry, std::span<const Value> arguments) {
   Workspace& workspace = state_->workspace;
   StateCopier copier;
   const Values copies = copier.copy(arguments);
+  try_out(nullptr, [&] {
+    workspace.is_preparing = can_recycle_results(entry.graph());
+    for (int trial = 0; trial < kMostTrialCalls; ++trial) {
+      const size_t bindings = workspace.statistics.bindings;
+      try {
+        call(entry, copies);
+      } catch (const Error&) {
+        if (trial == 0) throw;
+        break;  // the model may well refuse to take the same input twice
+      }
+      if (trial > 0 && workspace.statistics.bindings == bindings) break;
+    }
+  });
+  copier.unshare_written();
+}
+
+void Session::try_out(Recorder* recorder, FunctionRef<void()> calls) {
+  if (state_->is_busy) fail("{}", kSessionBusy);
+  Workspace& workspace = state_->workspace;
   StateCopier saver;
   const StateCopier saved_constants = state_->own_constants.followed_by(saver);
   std::exception_ptr failure;
-  workspace.is_preparing = can_recycle_results(entry.graph());
-  for (int trial = 0; trial < kMostTrialCalls; ++trial) {
-    const size_t bindings = workspace.statistics.bindings;
-    try {
-      call(entry, copies);
-    } catch (const Error&) {
-      if (trial == 0) failure = std::current_exception();
-      break;  // the model may well refuse to take the same input twice
-    }
-    if (trial > 0 && workspace.statistics.bindings == bindings) break;
+  workspace.recorder = recorder;
+  try {
+    calls();
+  } catch (...) {
+    failure = std::current_exception();
   }
+  workspace.recorder = nullptr;
   workspace.is_preparing = false;
   state_->own_constants.restore(saved_constants);
   if (failure) std::rethrow_exception(failure);
-  copier.unshare_written();
 }
 
 }  // namespace rl::runtime

@@ -3,6 +3,7 @@
 #include "ir/verifier.h"
 #include "passes/passes.h"
 #include "runtime/diagnostics.h"
+#include "runtime/recorder.h"
 
 namespace rl::runtime {
 namespace {
@@ -34,8 +35,10 @@ Site::Site(const Site& other) : code_(other.code_), begin_(other.begin_), histor
 size_t Site::run(interp::Interpreter& interpreter, Workspace& workspace) {
   if (!history_.is_worth_planning) return interpret(interpreter, history_.last_end, workspace);
   history_.credit = std::min(history_.credit + 1, kMaxCredit);
+  if (workspace.recorder) workspace.recorder->begin_guards();
   try {
     if (select(interpreter.frame(), workspace) && plans_[0]->guard().writes_are_isolated()) {
+      if (workspace.recorder) announce_plan(interpreter.frame(), *workspace.recorder);
       plans_[0]->run(interpreter.frame(), workspace);
       return plans_[0]->region()->end;
     }
@@ -126,6 +129,21 @@ bool Site::add_plan(const interp::Frame& frame) {
   if (plans_.size() == kMaxPlans) plans_.pop_back();
   plans_.insert(plans_.begin(), std::make_unique<Plan>(std::move(region)));
   return true;
+}
+
+void Site::announce_plan(const interp::Frame& frame, Recorder& recorder) const {
+  recorder.begin_plan(plans_[0]->binding_number(), [&](const std::vector<BoundPlan>& earlier) {
+    BoundPlan plan = plans_[0]->describe();
+    if (plan.region->end < code_.instructions.size())
+      plan.ended_by = code_.instructions[plan.region->end].node;
+    const auto same = std::ranges::find(earlier, plan.region, &BoundPlan::region);
+    passes::Stabilities stabilities = history_.stabilities;
+    plan.unoptimised =
+        same != earlier.end()
+            ? same->unoptimised
+            : std::make_shared<passes::Region>(passes::specialize(code_, begin_, frame, stabilities));
+    return plan;
+  });
 }
 
 size_t Site::interpret(interp::Interpreter& interpreter, size_t end, Workspace& workspace) const {

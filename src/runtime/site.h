@@ -29,6 +29,7 @@ class Site {
   void learn_from_symbols(const interp::Frame& frame);
   void learn_from_constants(const interp::Frame& frame);
   bool add_plan(const interp::Frame& frame);
+  void announce_plan(const interp::Frame& frame, Recorder& recorder) const;
   size_t interpret(interp::Interpreter& interpreter, size_t end, Workspace& workspace) const;
 
   const interp::Code& code_;

@@ -68,6 +68,13 @@ void StateCopier::restore(const StateCopier& saved) const {
   }
 }
 
+void StateCopier::unshare_as(const StateCopier& earlier) const {
+  for (const auto& [identity, pair] : earlier.storages_) {
+    const auto found = storages_.find(identity);
+    if (pair.copy->version() > 0 && found != storages_.end()) found->second.copy->mutable_data();
+  }
+}
+
 void StateCopier::unshare_written() const {
   for (const auto& [identity, pair] : storages_) {
     if (pair.copy->version() > 0 && !pair.original->is_foreign()) pair.original->mutable_data();

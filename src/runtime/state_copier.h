@@ -19,6 +19,8 @@ class StateCopier {
   void restore(const StateCopier& saved) const;
   // Gives each original whose copy has been written a buffer of its own, as its first write would.
   void unshare_written() const;
+  // Gives a copy a buffer of its own where the same original's copy in `earlier` has been written.
+  void unshare_as(const StateCopier& earlier) const;
 
  private:
   template <class T>
