@@ -72,6 +72,7 @@ NB_MODULE(_native, module) {
   bind_graphs(module);
   bind_modules(module);
   bind_plugins(module);
+  bind_exporting(module);
   module.attr("version") = relight::version();
   module.def("strip_mangling", &relight::strip_mangling, nb::arg("qualified_name"),
              "Gives 'a.foo' for 'a.___torch_mangle_123.foo'.");

@@ -27,6 +27,7 @@ detail::Resolver resolver_of(nb::handle callable);
 void bind_graphs(nb::module_& module);
 void bind_modules(nb::module_& module);
 void bind_plugins(nb::module_& module);
+void bind_exporting(nb::module_& module);
 
 // Raises an exception that is both a relight.Error and an AttributeError.
 [[noreturn]] void raise_attribute_error(const std::string& message);

@@ -7,6 +7,7 @@ import os
 from typing import IO, Literal, SupportsIndex
 
 from relight import _native
+from relight._export import ExportResult, export
 from relight._native import (
     Block,
     Error,
@@ -28,6 +29,7 @@ __version__: str = _native.version
 __all__ = [
     "Block",
     "Error",
+    "ExportResult",
     "Function",
     "Graph",
     "Method",
@@ -37,6 +39,7 @@ __all__ = [
     "Opaque",
     "Type",
     "Var",
+    "export",
     "fallback_operators",
     "load",
     "load_plugin",

@@ -1,0 +1,44 @@
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "relight/detail/export.h"
+#include "values.h"
+
+namespace relight::python {
+namespace {
+
+ExportOptions options_of(const nb::list& examples, decltype(ExportOptions::dynamic_dims) dynamic_dims,
+                         decltype(ExportOptions::layouts) layouts, int opset) {
+  ExportOptions options{
+      .dynamic_dims = std::move(dynamic_dims), .layouts = std::move(layouts), .opset = opset};
+  Arrays arrays = Arrays::Numpy;
+  for (const nb::handle example : examples) options.examples.push_back(from_python(example, arrays).items());
+  return options;
+}
+
+nb::list notes_of(const ExportResult& result) {
+  nb::list notes;
+  for (const std::string& note : result.notes) notes.append(decoded(note));
+  return notes;
+}
+
+nb::tuple write(const Module& module, const std::filesystem::path& path, const ExportOptions& options) {
+  const ExportResult result = without_gil([&] { return export_model(module, path, options); });
+  return nb::make_tuple(result.files, notes_of(result));
+}
+
+}  // namespace
+
+void bind_exporting(nb::module_& module) {
+  nb::module_ exporting = module.def_submodule("exporting");
+  // NOLINTNEXTLINE(bugprone-unused-raii): constructing it registers the class.
+  nb::class_<ExportOptions>(exporting, "Options");
+  exporting.def("options", options_of);
+  exporting.def("write", write);
+  exporting.def("check_path", detail::check_export_path, WithoutGil());
+  exporting.def("install", detail::install_export, WithoutGil());
+}
+
+}  // namespace relight::python

@@ -1,0 +1,66 @@
+"""Replays the examples on a module and on its export."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from relight._export.targets import Example, Target, Unchecked
+from relight._export.values import copied, difference, is_comparable, leaves, tolerance_for
+from relight._native import Error, Module
+
+
+def replay(module: Module, examples: list[Example], target: Target) -> str:
+    """Says what was checked. Raises Error if the export is wrong, and Unchecked if nothing can be said."""
+    if not examples:
+        raise Unchecked("there are no examples")
+    runtime = target.runtime_name()
+    wanted = _answers(module, examples)
+    tolerance = tolerance_for(examples, wanted, module.state_dict())
+    with _blamed(f"{runtime} cannot load the export"), target.start() as run:
+        for index, (example, want) in enumerate(zip(examples, wanted, strict=True)):
+            with _blamed(f"the export fails in {runtime} on example {index + 1}"):
+                got = dict(leaves(run(index, example)))
+            if fault := _first_difference(got, target.results(want), tolerance):
+                _check_repeatable(module, examples[: index + 1], want)
+                raise Error(f"the export is wrong in {runtime}: on example {index + 1}, {fault}")
+    return f"checked in {runtime} on {len(examples)} example{'s' if len(examples) > 1 else ''}"
+
+
+def _answers(module: Module, examples: list[Example]) -> list[Any]:
+    reference = module.clone()
+    answers = []
+    for number, example in enumerate(examples, 1):
+        try:
+            answers.append(reference(*copied(example)))
+        except Error as error:
+            raise Error(f"example {number}: {error}") from None
+    return answers
+
+
+@contextmanager
+def _blamed(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (Unchecked, Error):
+        raise
+    except Exception as error:
+        raise Error(f"{what}: {type(error).__name__}: {error}") from error
+
+
+def _first_difference(got: dict[str, Any], want: dict[str, Any], tolerance: float) -> str | None:
+    if list(got) != list(want):
+        return f"the results are {', '.join(got)}, expected {', '.join(want)}"
+    for place, leaf in want.items():
+        if not is_comparable(leaf):
+            raise Unchecked(f"{place} is an object, which cannot be compared")
+        if fault := difference(got[place], leaf, tolerance):
+            return f"{place} {fault}"
+    return None
+
+
+def _check_repeatable(module: Module, examples: list[Example], answer: Any) -> None:
+    again = _answers(module, examples)[-1]
+    if _first_difference(dict(leaves(again)), dict(leaves(answer)), 0.0):
+        raise Unchecked("the module's results are random")

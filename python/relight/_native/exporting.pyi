@@ -1,0 +1,17 @@
+from pathlib import Path
+from typing import Any
+
+from relight._native import Module
+
+class Options: ...
+
+def options(
+    examples: list[tuple[Any, ...]],
+    dynamic_dims: dict[str, dict[int, str]],
+    layouts: dict[str, str],
+    opset: int,
+    /,
+) -> Options: ...
+def write(module: Module, path: Path, options: Options, /) -> tuple[list[Path], list[str]]: ...
+def check_path(module: Module, path: Path, /) -> None: ...
+def install(module: Module, files: list[Path], folder: Path, /) -> list[Path]: ...
