@@ -16,29 +16,19 @@ struct Missing {
   size_t uses = 0;
 };
 
-void collect(const Code& code, std::vector<Missing>& missing) {
-  for (const Instruction& instruction : code.instructions) {
-    for (const Code& block : instruction.blocks) collect(block, missing);
-    if (instruction.opcode != Opcode::Unsupported) continue;
-    const auto same_kind = [&](const Missing& each) { return each.first->kind == instruction.node->kind; };
-    const auto found = std::ranges::find_if(missing, same_kind);
-    ++(found == missing.end() ? missing.emplace_back(Missing{instruction.node}) : *found).uses;
-  }
-}
-
 // A node that reads an unsupported operator's result may be opaque for that reason alone.
-bool is_consequence(const Missing& missing) {
+bool is_consequence(const ir::Node& node) {
   const auto is_unknown = [](const ir::Var* var) { return var->type->is(ir::Type::Kind::Unknown); };
-  const Symbol kind = missing.first->kind;
-  const bool is_known = kind.str().starts_with("prim::") || !ops::table().overloads(kind).empty();
-  return is_known && std::ranges::any_of(missing.first->inputs, is_unknown);
+  const bool is_known = node.kind.str().starts_with("prim::") || !ops::table().overloads(node.kind).empty();
+  return is_known && std::ranges::any_of(node.inputs, is_unknown);
 }
 
-std::string name_of(const Missing& missing) {
-  const ir::Node& node = *missing.first;
-  if (ops::table().overloads(node.kind).empty()) return to_string(node.kind);
-  return text("{}({})", node.kind,
-              join(node.inputs, ", ", [](const ir::Var* var) { return to_string(*var->type); }));
+void collect(const Code& code, std::vector<const ir::Node*>& nodes) {
+  for (const Instruction& instruction : code.instructions) {
+    for (const Code& block : instruction.blocks) collect(block, nodes);
+    if (instruction.opcode == Opcode::Unsupported && !is_consequence(*instruction.node))
+      nodes.push_back(instruction.node);
+  }
 }
 
 std::string use_of(const Missing& missing) {
@@ -59,10 +49,26 @@ std::string uses_of(std::span<const Missing> missing) {
 
 }  // namespace
 
+std::vector<const ir::Node*> unsupported_nodes(const Program& program) {
+  std::vector<const ir::Node*> nodes;
+  collect(program.body, nodes);
+  return nodes;
+}
+
+std::string unsupported_name(const ir::Node& node) {
+  if (ops::table().overloads(node.kind).empty()) return to_string(node.kind);
+  return text("{}({})", node.kind,
+              join(node.inputs, ", ", [](const ir::Var* var) { return to_string(*var->type); }));
+}
+
 std::string describe_unsupported(const Program& program, const Instruction& reached) {
   std::vector<Missing> missing = {{reached.node}};
-  collect(program.body, missing);
-  missing.erase(std::remove_if(missing.begin() + 1, missing.end(), is_consequence), missing.end());
+  for (const ir::Node* node : unsupported_nodes(program)) {
+    const auto found =
+        std::ranges::find(missing, node->kind, [](const Missing& each) { return each.first->kind; });
+    ++(found == missing.end() ? missing.emplace_back(Missing{node}) : *found).uses;
+  }
+  const auto name_of = [](const Missing& each) { return unsupported_name(*each.first); };
   return text("unsupported operator{}: {}\n{}\n{}", missing.size() > 1 ? "s" : "",
               join(missing, ", ", name_of), uses_of(missing), kWaysOut);
 }

@@ -10,4 +10,9 @@ namespace rl::interp {
 // where it is used, so that a user learns of them all at once.
 std::string describe_unsupported(const Program& program, const Instruction& reached);
 
+// Each use of what Relight lacks, but for those that are opaque only because they read such a result.
+std::vector<const ir::Node*> unsupported_nodes(const Program& program);
+// "myops::scale"; for a known operator with no such overload, "aten::add(str, int)".
+std::string unsupported_name(const ir::Node& node);
+
 }  // namespace rl::interp

@@ -165,6 +165,7 @@ class GraphPrinter {
 
  private:
   void add_node(const Node& node, const std::string& indent) {
+    const size_t start = text_.size();
     text_ += indent;
     if (!node.outputs.empty()) text_ += definitions(node.outputs) + " = ";
     text_ += print_kind(node.kind);
@@ -176,6 +177,7 @@ class GraphPrinter {
       for (const Node* inner : block.nodes) add_node(*inner, indent + "    ");
       text_ += text("{}    -> ({})\n", indent, uses(block.outputs));
     }
+    if (options_.shows && !options_.shows(node)) text_.resize(start);
   }
 
   std::string definitions(const Vars& vars) {

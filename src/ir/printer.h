@@ -15,6 +15,8 @@ namespace rl::ir {
 struct PrintOptions {
   // The comment with each node's source location and scope.
   bool origins = true;
+  // If set, other nodes are left out. Vars keep the names that they have in the whole text.
+  std::function<bool(const Node&)> shows;
 };
 
 // Ends with a newline. Vars are named in the order of the text, so equal graphs print alike.
