@@ -17,22 +17,6 @@ constexpr const char* kArgumentHelp = R"(The method's arguments follow the model
   16000 0.5 true None    literals; anything else is text
   [1,2] (a.npy,b.npy) {"key":f32[2]}   lists, tuples and dicts)";
 
-CLI::App& add_command(CLI::App& app, const char* name, const char* description, Call& call) {
-  CLI::App& command = *app.add_subcommand(name, description);
-  command.add_option("model", call.model, "What torch.jit.save or torch.export.save wrote")->required();
-  command.add_option("--method", call.method, "The method to call (default: forward)");
-  command.add_option("--threads", call.threads, "Default: the cores that the process may use")
-      ->check(CLI::Range(1, 256));
-  command.add_option("--plugin", call.plugins, "A shared library of custom operators (may be repeated)")
-      ->allow_extra_args(false);
-  command.add_option("--seed", call.seed, "For random tensors (default: 0)");
-  command.add_flag("--interpret", call.interpret, "Run one operator at a time, without optimising");
-  command.add_flag("--json", call.json, "Print JSON");
-  // As a positional option, an argument in square brackets would be split at its commas.
-  command.allow_extras()->footer(kArgumentHelp);
-  return command;
-}
-
 std::vector<std::string> arguments_of(const CLI::App& command) {
   std::vector<std::string> words = command.remaining();
   for (const std::string& word : words) {
@@ -41,32 +25,82 @@ std::vector<std::string> arguments_of(const CLI::App& command) {
   return words;
 }
 
-std::string output_of(int argc, char** argv) {
-  CLI::App app("Runs TorchScript models without PyTorch.", "relight");
-  app.set_version_flag("--version", "relight " + std::string(version()));
-  app.require_subcommand(0, 1);
-  Call call;
-  std::string output;
-  double seconds = 1;
-  CLI::App& run_command = add_command(app, "run", "Call a model and summarise the result", call);
-  run_command
-      .add_option("--output", output, "Save the result as NAME.npy, or several as NAME.0.npy and so on")
-      ->check([](const std::string& path) { return path.ends_with(".npy") ? "" : "must end in .npy"; });
-  CLI::App& bench_command = add_command(app, "bench", "Time a call", call);
-  bench_command.add_option("--seconds", seconds, "How long to keep calling (default: 1)")
-      ->check(CLI::Range(0.0, 86400.0));
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success& request) {  // for help or the version
-    app.exit(request);
-    return {};
-  } catch (const CLI::ParseError& error) {
-    throw SyntaxError(error.what());
+// To add a command, give it a member function here and a file of its own for its work.
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "relight " + std::string(version()));
+    app_.require_subcommand(0, 1);
+    add_run();
+    add_bench();
   }
-  if (app.get_subcommands().empty()) throw SyntaxError("a command is required: run or bench");
-  call.arguments = arguments_of(*app.get_subcommands()[0]);
-  return run_command.parsed() ? run(call, output) : bench(call, seconds);
-}
+
+  // Returns what goes to standard output.
+  std::string execute(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {  // for help or the version
+      app_.exit(request);
+      return {};
+    } catch (const CLI::ParseError& error) {
+      throw SyntaxError(error.what());
+    }
+    if (app_.get_subcommands().empty()) throw SyntaxError("a command is required: " + names_);
+    const CLI::App* command = app_.get_subcommands()[0];
+    call_.arguments = arguments_of(*command);
+    return actions_.at(command)();
+  }
+
+ private:
+  // With the model, its arguments and the options that every command has.
+  CLI::App& add(const std::string& name, const char* description, std::function<std::string()> action) {
+    CLI::App& command = *app_.add_subcommand(name, description);
+    actions_[&command] = std::move(action);
+    names_ += (names_.empty() ? "" : ", ") + name;
+    command.add_option("model", call_.model, "What torch.jit.save or torch.export.save wrote")->required();
+    command.add_option("--method", call_.method, "The method to call (default: forward)");
+    command.add_option("--threads", call_.threads, "Default: the cores that the process may use")
+        ->check(CLI::Range(1, 256));
+    command.add_option("--plugin", call_.plugins, "A shared library of custom operators (may be repeated)")
+        ->allow_extra_args(false);
+    command.add_option("--seed", call_.seed, "For random tensors (default: 0)");
+    // As a positional option, an argument in square brackets would be split at its commas.
+    command.allow_extras()->footer(kArgumentHelp);
+    return command;
+  }
+
+  void add_interpret(CLI::App& command) {
+    command.add_flag("--interpret", call_.interpret, "Run one operator at a time, without optimising");
+  }
+
+  CLI::Option* add_json(CLI::App& command) { return command.add_flag("--json", call_.json, "Print JSON"); }
+
+  void add_run() {
+    CLI::App& command =
+        add("run", "Call a model and summarise the result", [this] { return run(call_, output_); });
+    add_interpret(command);
+    add_json(command);
+    command
+        .add_option("--output", output_, "Save the result as NAME.npy, or several as NAME.0.npy and so on")
+        ->check([](const std::string& path) { return path.ends_with(".npy") ? "" : "must end in .npy"; });
+  }
+
+  void add_bench() {
+    CLI::App& command = add("bench", "Time a call", [this] { return bench(call_, seconds_); });
+    add_interpret(command);
+    add_json(command);
+    command.add_option("--seconds", seconds_, "How long to keep calling (default: 1)")
+        ->check(CLI::Range(0.0, 86400.0));
+  }
+
+  CLI::App app_{"Runs TorchScript models without PyTorch.", "relight"};
+  std::map<const CLI::App*, std::function<std::string()>> actions_;
+  std::string names_;
+
+  Call call_;
+  std::string output_;
+  double seconds_ = 1;
+};
 
 }  // namespace
 }  // namespace relight::cli
@@ -74,7 +108,7 @@ std::string output_of(int argc, char** argv) {
 int main(int argc, char** argv) {
   using namespace relight::cli;
   try {
-    if (std::cout << output_of(argc, argv) << std::flush) return 0;
+    if (std::cout << CommandLine().execute(argc, argv) << std::flush) return 0;
     std::cerr << "error: cannot write to standard output\n";
   } catch (const SyntaxError& error) {
     std::cerr << "error: " << error.what() << "\nSee relight --help.\n";
