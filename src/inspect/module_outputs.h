@@ -14,6 +14,7 @@ struct ModuleOutput {
   Value value;  // a copy, as it was at that moment
   // A traced or exported file keeps only the tensors that are used afterwards, and not their structure.
   bool is_inferred = false;
+  ir::TypePtr type;  // as declared; null for a tuple that is inferred
 };
 
 // Every return of the receiver and the modules under it, in order, so the receiver's is the last. `path` is

@@ -19,6 +19,8 @@ const Symbol kUncheckedUnwrap{"prim::unchecked_unwrap_optional"};
 const Symbol kUnwrap{"aten::_unwrap_optional"};
 const Symbol kTupleIndex{"prim::TupleIndex"};
 
+using Classes = std::map<std::string, const ClassType*>;
+
 struct Callee {
   const Function* function = nullptr;
   const ClassType* owner = nullptr;  // null for a free function
@@ -132,7 +134,8 @@ class InstancePaths {
 
 class Inliner {
  public:
-  explicit Inliner(Graph& graph) : graph_(graph), builder_(graph) {}
+  Inliner(Graph& graph, const Classes& classes, std::vector<InlinedCall>& calls)
+      : graph_(graph), builder_(graph), classes_(classes), calls_(calls) {}
 
   void copy_entry(const Function& function, const std::string& path) {
     const Graph& original = function.graph();
@@ -153,6 +156,7 @@ class Inliner {
     Activation activation{function, std::make_shared<const Frame>(std::move(frame)),
                           Vars(original.var_count())};
     Vars results = copy_nodes(original.body(), arguments, activation);
+    calls_.push_back({activation.frame, builder_.block, builder_.block->nodes.size(), results});
     active_.erase(&function);
     return results;
   }
@@ -165,6 +169,7 @@ class Inliner {
     for (const Node* node : block.nodes) {
       builder_.origin = {activation.frame_under(node->origin.frame.get()), node->origin.range};
       Vars arguments = activation.copies_of(node->inputs);
+      if (node->kind == prim::CallMethod) arguments[0] = implementation_of(arguments[0]);
       const Callee callee = resolve(*node, arguments, activation.function.unit());
       const Vars outputs =
           callee.function ? copy_call(callee, arguments) : copy_node(*node, std::move(arguments), activation);
@@ -201,6 +206,18 @@ class Inliner {
     frame.caller = call.frame;
     frame.call_site = call.range;
     return copy_function(*callee.function, std::move(frame), arguments);
+  }
+
+  // The receiver as an instance of its own class, if it is an interface and that is known.
+  Var* implementation_of(Var* receiver) {
+    const ClassType* declared = receiver->type->class_type();
+    const std::string* path = paths_.find(receiver);
+    if (!declared || declared->flavor != ClassType::Flavor::Interface || !path) return receiver;
+    const auto known = classes_.find(*path);
+    if (known == classes_.end()) return receiver;
+    const Node& cast = *builder_.add(prim::UncheckedCast, {receiver}, {Type::of_class(*known->second)});
+    paths_.follow(cast);
+    return cast.output();
   }
 
   // Has no function unless the node is a call that can be inlined.
@@ -242,6 +259,8 @@ class Inliner {
 
   Graph& graph_;
   Builder builder_;
+  const Classes& classes_;
+  std::vector<InlinedCall>& calls_;
   InstancePaths paths_;
   std::unordered_set<const Function*> active_;
   std::unordered_set<const Function*> broken_;
@@ -252,8 +271,14 @@ class Inliner {
 }  // namespace
 
 std::unique_ptr<Graph> inline_calls(const Function& function, const std::string& path) {
+  std::vector<InlinedCall> calls;
+  return inline_calls(function, path, {}, calls);
+}
+
+std::unique_ptr<Graph> inline_calls(const Function& function, const std::string& path, const Classes& classes,
+                                    std::vector<InlinedCall>& calls) {
   auto graph = std::make_unique<Graph>();
-  Inliner(*graph).copy_entry(function, path);
+  Inliner(*graph, classes, calls).copy_entry(function, path);
   return graph;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 
@@ -14,5 +15,19 @@ namespace rl::ir {
 // Calls on an interface or a native class stay, as do calls whose callee does not compile. Throws if
 // the function itself does not compile, on recursion, and on an absurd depth or size.
 std::unique_ptr<Graph> inline_calls(const Function& function, const std::string& path);
+
+// A call that has become nodes, or the entry's own.
+struct InlinedCall {
+  std::shared_ptr<const Frame> frame;
+  Block* block;
+  size_t end;  // the callee's nodes lie before this position in the block
+  Vars results;
+};
+
+// Also lists the calls in the order of their return, and inlines those on an interface where `classes`, by
+// path, says which module implements it.
+std::unique_ptr<Graph> inline_calls(const Function& function, const std::string& path,
+                                    const std::map<std::string, const ClassType*>& classes,
+                                    std::vector<InlinedCall>& calls);
 
 }  // namespace rl::ir

@@ -1,6 +1,8 @@
 // Makes a region of as many instructions as stand-ins can get through.
 
 #include "ops/grad_mode.h"
+#include "ops/table.h"
+#include "ops/taps.h"
 #include "passes/specialize.h"
 #include "passes/specialize/exporter.h"
 
@@ -18,6 +20,7 @@ const Symbol kCopy{"aten::copy_"};
 const Symbol kIs{"aten::__is__"};
 const Symbol kIsNot{"aten::__isnot__"};
 const Symbol kIsGradEnabled{"aten::is_grad_enabled"};
+const Symbol kSnapshot{"relight::snapshot"};
 
 class Tracer : public Walker {
  public:
@@ -89,12 +92,20 @@ class Tracer : public Walker {
       dataflow_.write(arguments[0], arguments[1]);
       return arguments[0];
     }
+    if (op.kind == kSnapshot) return snapshot(arguments[0]);
     if (op.is_impure) stop_at(op);
     switch (op.form) {
       case ops::Operator::Form::Kernel: return dataflow_.kernel(op, arguments);
       case ops::Operator::Form::View: return dataflow_.view(op, arguments);
       default: return apply_function(op, arguments);
     }
+  }
+
+  // In dataflow, a clone costs nothing.
+  Value snapshot(const Value& value) {
+    static const ops::Operator& clone = ops::table().get("aten::clone");
+    return ops::snapshot(value,
+                         [&](const Value& tensor) { return dataflow_.kernel(clone, {tensor, Value()}); });
   }
 
   [[noreturn]] static void stop_at(const ops::Operator& op) {
