@@ -100,20 +100,38 @@ class WordMeanings {
   std::mt19937_64 generator_;
 };
 
+Value parse_argument(const std::string& word, const WordReader& read_word, const std::string& name) {
+  try {
+    const bool structured = word.find_first_of("[({\"'") == 0;
+    return structured ? parse_literal(word, read_word) : parse_word(word, read_word);
+  } catch (const SyntaxError& error) {
+    throw SyntaxError(fmt::format("{}\n  in argument {}: {}", error.what(), name, word));
+  }
+}
+
 }  // namespace
 
 std::vector<Value> parse_arguments(const std::vector<std::string>& words, uint64_t seed) {
   const WordReader read_word = WordMeanings(seed);
   std::vector<Value> arguments;
-  for (const std::string& word : words) {
-    try {
-      const bool structured = word.find_first_of("[({\"'") == 0;
-      arguments.push_back(structured ? parse_literal(word, read_word) : parse_word(word, read_word));
-    } catch (const SyntaxError& error) {
-      throw SyntaxError(fmt::format("{}\n  in argument {}: {}", error.what(), arguments.size() + 1, word));
-    }
-  }
+  arguments.reserve(words.size());
+  for (const std::string& word : words)
+    arguments.push_back(parse_argument(word, read_word, std::to_string(arguments.size() + 1)));
   return arguments;
+}
+
+std::vector<Keyword> parse_keywords(const std::vector<std::string>& words, uint64_t seed) {
+  // Another seed, so that a random tensor does not repeat the first positional one.
+  const WordReader read_word = WordMeanings(~seed);
+  std::vector<Keyword> keywords;
+  for (const std::string& word : words) {
+    const size_t equals = word.find('=');
+    if (equals == 0 || equals == std::string::npos)
+      throw SyntaxError("--keyword takes NAME=VALUE, got " + word);
+    const std::string name = word.substr(0, equals);
+    keywords.push_back({name, parse_argument(word.substr(equals + 1), read_word, name)});
+  }
+  return keywords;
 }
 
 }  // namespace relight::cli

@@ -8,4 +8,7 @@ namespace relight::cli {
 // text. Throws SyntaxError for a word that starts as one of them and goes wrong.
 std::vector<Value> parse_arguments(const std::vector<std::string>& words, uint64_t seed);
 
+// Each word is NAME=VALUE, with a value as above.
+std::vector<Keyword> parse_keywords(const std::vector<std::string>& words, uint64_t seed);
+
 }  // namespace relight::cli

@@ -12,13 +12,6 @@
 namespace relight::cli {
 namespace {
 
-Method load_method(const Call& call) {
-  for (const std::string& plugin : call.plugins) load_plugin(plugin);
-  const Module module = load(call.model, {.threads = call.threads, .optimize = !call.interpret}).eval();
-  if (!call.method.empty()) return module.get_method(call.method);
-  return module.get_method(module.has_method("__call__") ? "__call__" : "forward");
-}
-
 class Stopwatch {
  public:
   // Since the last lap.
@@ -33,14 +26,14 @@ class Stopwatch {
 };
 
 std::vector<double> sorted_times_ms(const Method& method, const std::vector<Value>& arguments,
-                                    double seconds) {
+                                    const std::vector<Keyword>& keywords, double seconds) {
   constexpr size_t kFewestCalls = 5;
   constexpr size_t kMostCalls = 10'000'000;
   std::vector<double> times;
   Stopwatch stopwatch;
   for (double total = 0;
        times.size() < kFewestCalls || (total < 1e3 * seconds && times.size() < kMostCalls);) {
-    method(arguments);
+    method(arguments, keywords);
     total += times.emplace_back(stopwatch.lap_ms());
   }
   std::ranges::sort(times);
@@ -53,21 +46,30 @@ std::string duration_text(double ms) {
 
 }  // namespace
 
+Method load_method(const Call& call) {
+  for (const std::string& plugin : call.plugins) load_plugin(plugin);
+  const Module module = load(call.model, {.threads = call.threads, .optimize = !call.interpret}).eval();
+  if (!call.method.empty()) return module.get_method(call.method);
+  return module.get_method(module.has_method("__call__") ? "__call__" : "forward");
+}
+
 std::string run(const Call& call, const std::string& output) {
   const std::vector<Value> arguments = parse_arguments(call.arguments, call.seed);
-  const std::vector<Leaf> leaves = leaves_of(load_method(call)(arguments));
+  const std::vector<Keyword> keywords = parse_keywords(call.keywords, call.seed);
+  const std::vector<Leaf> leaves = leaves_of(load_method(call)(arguments, keywords));
   if (!output.empty()) save_results(leaves, output);
   return call.json ? summary_json(leaves) : summary_text(leaves);
 }
 
 std::string bench(const Call& call, double seconds) {
   const std::vector<Value> arguments = parse_arguments(call.arguments, call.seed);
+  const std::vector<Keyword> keywords = parse_keywords(call.keywords, call.seed);
   Stopwatch stopwatch;
   const Method method = load_method(call);
   const double load_ms = stopwatch.lap_ms();
-  method(arguments);
+  method(arguments, keywords);
   const double first_ms = stopwatch.lap_ms();
-  const std::vector<double> times = sorted_times_ms(method, arguments, seconds);
+  const std::vector<double> times = sorted_times_ms(method, arguments, keywords, seconds);
   const double median_ms = times[times.size() / 2];
   const double p99_ms = times[times.size() * 99 / 100];
   if (call.json) {

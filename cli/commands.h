@@ -4,12 +4,15 @@
 #include <string>
 #include <vector>
 
+#include "relight/relight.h"
+
 namespace relight::cli {
 
 // The call that `run` makes and `bench` times.
 struct Call {
   std::string model;
   std::vector<std::string> arguments;
+  std::vector<std::string> keywords;  // NAME=VALUE
   std::vector<std::string> plugins;
   std::string method;  // without one, forward and any hooks
   int threads = 0;
@@ -17,6 +20,8 @@ struct Call {
   uint64_t seed = 0;
   bool json = false;
 };
+
+Method load_method(const Call& call);
 
 // Each returns what goes to standard output.
 std::string run(const Call& call, const std::string& output);

@@ -3,6 +3,7 @@
 
 #include "commands.h"
 #include "literal.h"
+#include "observing.h"
 
 namespace relight::cli {
 namespace {
@@ -33,6 +34,8 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     add_run();
     add_bench();
+    add_profile();
+    add_compare();
   }
 
   // Returns what goes to standard output.
@@ -51,6 +54,9 @@ class CommandLine {
     return actions_.at(command)();
   }
 
+  // Whether the command did its work, and its finding is a failure.
+  bool found_fault() const { return diverges_; }
+
  private:
   // With the model, its arguments and the options that every command has.
   CLI::App& add(const std::string& name, const char* description, std::function<std::string()> action) {
@@ -62,6 +68,8 @@ class CommandLine {
     command.add_option("--threads", call_.threads, "Default: the cores that the process may use")
         ->check(CLI::Range(1, 256));
     command.add_option("--plugin", call_.plugins, "A shared library of custom operators (may be repeated)")
+        ->allow_extra_args(false);
+    command.add_option("--keyword", call_.keywords, "An argument by name, as NAME=VALUE (may be repeated)")
         ->allow_extra_args(false);
     command.add_option("--seed", call_.seed, "For random tensors (default: 0)");
     // As a positional option, an argument in square brackets would be split at its commas.
@@ -76,8 +84,17 @@ class CommandLine {
   CLI::Option* add_json(CLI::App& command) { return command.add_flag("--json", call_.json, "Print JSON"); }
 
   void add_run() {
-    CLI::App& command =
-        add("run", "Call a model and summarise the result", [this] { return run(call_, output_); });
+    CLI::App& command = add("run", "Call a model and summarise the result", [this] {
+      const bool is_tapped = !observing_.taps.empty() || observing_.until;
+      return is_tapped ? run_tapped(call_, observing_, output_) : run(call_, output_);
+    });
+    command
+        .add_option("--tap", observing_.taps,
+                    "Also give the outputs of these modules, such as 'layer3.*' (may be repeated)")
+        ->allow_extra_args(false);
+    command.add_option_function<std::string>(
+        "--until", [this](const std::string& path) { observing_.until = path; },
+        "Stop after this module, and give its output as the result");
     add_interpret(command);
     add_json(command);
     command
@@ -93,6 +110,29 @@ class CommandLine {
         ->check(CLI::Range(0.0, 86400.0));
   }
 
+  void add_profile() {
+    CLI::App& command = add("profile", "Show where a call's time goes, by module, operator and source line",
+                            [this] { return profile(call_, observing_, seconds_); });
+    add_interpret(command);
+    add_json(command);
+    command.add_option("--seconds", seconds_, "How long to keep calling (default: 1)")
+        ->check(CLI::Range(0.0, 86400.0));
+    command.add_option("--trace", observing_.trace, "Write a Chrome trace, which Perfetto opens");
+    command.add_flag("--all", observing_.all, "Also show the rows under 1%");
+  }
+
+  void add_compare() {
+    CLI::App& command =
+        add("compare", "Name the first module that differs from a second model's, or between the two tiers",
+            [this] { return compare(call_, observing_, diverges_); });
+    add_interpret(command);
+    add_json(command);
+    command.add_option("--rtol", observing_.tolerances.rtol, "The relative tolerance (default: 0.001)")
+        ->check(CLI::NonNegativeNumber);
+    command.add_option("--atol", observing_.tolerances.atol, "The absolute tolerance (default: 0.001)")
+        ->check(CLI::NonNegativeNumber);
+  }
+
   CLI::App app_{"Runs TorchScript models without PyTorch.", "relight"};
   std::map<const CLI::App*, std::function<std::string()>> actions_;
   std::string names_;
@@ -100,6 +140,8 @@ class CommandLine {
   Call call_;
   std::string output_;
   double seconds_ = 1;
+  Observing observing_;
+  bool diverges_ = false;
 };
 
 }  // namespace
@@ -108,7 +150,9 @@ class CommandLine {
 int main(int argc, char** argv) {
   using namespace relight::cli;
   try {
-    if (std::cout << CommandLine().execute(argc, argv) << std::flush) return 0;
+    CommandLine command_line;
+    if (std::cout << command_line.execute(argc, argv) << std::flush)
+      return command_line.found_fault() ? kFailure : 0;
     std::cerr << "error: cannot write to standard output\n";
   } catch (const SyntaxError& error) {
     std::cerr << "error: " << error.what() << "\nSee relight --help.\n";

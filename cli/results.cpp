@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "npy.h"
+#include "relight/detail/observe.h"
 
 namespace relight::cli {
 namespace {
@@ -159,26 +160,32 @@ std::optional<Tensor> as_tensor(const Value& value) {
 
 }  // namespace
 
-std::vector<Leaf> leaves_of(const Value& result) {
+std::vector<Leaf> leaves_of(const Value& result, const std::string& name) {
   std::vector<Leaf> leaves;
-  collect("result", result, leaves);
+  collect(name, result, leaves);
   return leaves;
 }
 
 std::string summary_text(const std::vector<Leaf>& leaves) {
   std::string text;
-  for (const auto& [name, value] : std::span(leaves).first(std::min(leaves.size(), kShownLeaves))) {
-    text += name + ": " +
+  size_t untapped = 0;
+  for (const auto& [name, value, tap] : leaves) {
+    if (!tap && ++untapped > kShownLeaves) continue;
+    text += detail::printable(name) + ": " +
             (value.kind() == Kind::Tensor ? tensor_text(value.to_tensor()) : value_text(value)) + "\n";
   }
-  if (leaves.size() > kShownLeaves) text += fmt::format("and {} more\n", leaves.size() - kShownLeaves);
+  if (untapped > kShownLeaves) text += fmt::format("and {} more\n", untapped - kShownLeaves);
   return text;
 }
 
 std::string summary_json(const std::vector<Leaf>& leaves) {
-  Json results = Json::array();
-  for (const Leaf& leaf : leaves) results.push_back(leaf_json(leaf));
-  return dumped({{"results", results}}) + "\n";
+  Json summary = {{"results", Json::array()}};
+  for (const Leaf& leaf : leaves) {
+    Json json = leaf_json(leaf);
+    if (leaf.tap) json.update({{"path", leaf.tap->first}, {"call", leaf.tap->second}});
+    summary[leaf.tap ? "taps" : "results"].push_back(std::move(json));
+  }
+  return dumped(summary) + "\n";
 }
 
 void save_results(const std::vector<Leaf>& leaves, const std::filesystem::path& path) {

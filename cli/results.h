@@ -9,9 +9,10 @@ namespace relight::cli {
 struct Leaf {
   std::string name;  // "result[1].scores"
   Value value;
+  std::optional<std::pair<std::string, size_t>> tap;  // the module that gave it, and which of its calls
 };
 
-std::vector<Leaf> leaves_of(const Value& result);
+std::vector<Leaf> leaves_of(const Value& result, const std::string& name = "result");
 
 std::string summary_text(const std::vector<Leaf>& leaves);
 std::string summary_json(const std::vector<Leaf>& leaves);

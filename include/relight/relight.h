@@ -5,5 +5,6 @@
 #include "relight/graph.h"
 #include "relight/module.h"
 #include "relight/plugin.h"
+#include "relight/tap.h"
 #include "relight/tensor.h"
 #include "relight/value.h"

@@ -71,6 +71,7 @@ NB_MODULE(_native, module) {
   bind_errors(module);
   bind_graphs(module);
   bind_modules(module);
+  bind_observing(module);
   bind_plugins(module);
   bind_exporting(module);
   module.attr("version") = relight::version();

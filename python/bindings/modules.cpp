@@ -6,36 +6,12 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "values.h"
+#include "call.h"
 
 namespace relight::python {
 namespace {
 
 using namespace nb::literals;
-
-std::vector<Keyword> keywords_of(const Value& dict) {
-  std::vector<Keyword> keywords;
-  for (const auto& [name, value] : dict.entries()) keywords.push_back({name.to_string(), value});
-  return keywords;
-}
-
-struct Call {
-  Call(const nb::args& args, const nb::kwargs& kwargs) {
-    // All are read in one go, so that an array that is passed twice is one tensor.
-    if (kwargs.empty()) {
-      positional =
-          args.size() == 1 ? std::vector{from_python(args[0], arrays)} : from_python(args, arrays).items();
-      return;
-    }
-    const std::vector<Value> both = from_python(nb::make_tuple(args, kwargs), arrays).items();
-    positional = both[0].items();
-    keywords = keywords_of(both[1]);
-  }
-
-  std::vector<Value> positional;
-  std::vector<Keyword> keywords;
-  Arrays arrays = Arrays::Numpy;
-};
 
 template <class Callee, auto kRun>
 nb::object run(const Callee& callee, const nb::args& args, const nb::kwargs& kwargs) {

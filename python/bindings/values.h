@@ -26,6 +26,7 @@ detail::Resolver resolver_of(nb::handle callable);
 
 void bind_graphs(nb::module_& module);
 void bind_modules(nb::module_& module);
+void bind_observing(nb::module_& module);
 void bind_plugins(nb::module_& module);
 void bind_exporting(nb::module_& module);
 

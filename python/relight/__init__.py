@@ -23,11 +23,13 @@ from relight._native import (
     fallback_operators,
     strip_mangling,
 )
+from relight._observing import Comparison, Profile, Tap, compare, profile, tap
 from relight._plugins import load_plugin, register_operator
 
 __version__: str = _native.version
 __all__ = [
     "Block",
+    "Comparison",
     "Error",
     "ExportResult",
     "Function",
@@ -37,14 +39,19 @@ __all__ = [
     "Node",
     "Object",
     "Opaque",
+    "Profile",
+    "Tap",
     "Type",
     "Var",
+    "compare",
     "export",
     "fallback_operators",
     "load",
     "load_plugin",
+    "profile",
     "register_operator",
     "strip_mangling",
+    "tap",
 ]
 
 
