@@ -26,6 +26,7 @@ endif()
 
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
+include(cmake/report_page.cmake)
 
 relight_layer(base Threads::Threads fmt::fmt ${CMAKE_DL_LIBS})
 relight_layer(kernels relight_base hwy::hwy)
@@ -44,6 +45,7 @@ relight_layer(runtime relight_passes)
 relight_layer(lazy relight_runtime)
 relight_cold_layer(export relight_runtime relight_pt2)
 relight_cold_layer(inspect relight_export)
+relight_embed_report_page(relight_inspect)
 include(cmake/library.cmake)
 add_subdirectory(cli)
 

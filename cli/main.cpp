@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include "commands.h"
+#include "explain.h"
 #include "literal.h"
 #include "observing.h"
 
@@ -34,7 +35,10 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     add_run();
     add_bench();
+    add_inspect();
+    add_graph();
     add_profile();
+    add_report();
     add_compare();
   }
 
@@ -133,6 +137,33 @@ class CommandLine {
         ->check(CLI::NonNegativeNumber);
   }
 
+  void add_inspect() {
+    CLI::App& command =
+        add("inspect",
+            "List methods, modules, state and unsupported operators; given arguments, also shapes and FLOPs",
+            [this] { return code_option_->count() ? print_code(call_, code_) : inspect(call_); });
+    code_option_ =
+        command.add_option("--code", code_, "Print the source of a method, such as encoder.0.forward")
+            ->expected(0, 1)
+            ->excludes(add_json(command));
+  }
+
+  void add_graph() {
+    CLI::App& command = add("graph", "Print a method's graph, or given arguments its plan",
+                            [this] { return graph(call_, graph_); });
+    command.add_option("--stage", graph_.stage, "written, inlined, specialized, the name of a pass, or plan");
+    command.add_option("--scope", graph_.scope, "Keep only the nodes of the module at this path");
+    command.add_flag("--check", graph_.check, "Verify the graph after every pass");
+    command.add_flag("--dot", graph_.dot, "Print for Graphviz")->excludes(add_json(command));
+  }
+
+  void add_report() {
+    CLI::App& command =
+        add("report", "Write one HTML page that explains a model; given arguments, with time and memory",
+            [this] { return report(call_, output_); });
+    command.add_option("-o,--output", output_, "Default: MODEL.html, in the current folder");
+  }
+
   CLI::App app_{"Runs TorchScript models without PyTorch.", "relight"};
   std::map<const CLI::App*, std::function<std::string()>> actions_;
   std::string names_;
@@ -142,6 +173,9 @@ class CommandLine {
   double seconds_ = 1;
   Observing observing_;
   bool diverges_ = false;
+  std::string code_;
+  const CLI::Option* code_option_ = nullptr;
+  GraphOptions graph_;
 };
 
 }  // namespace

@@ -73,6 +73,7 @@ NB_MODULE(_native, module) {
   bind_modules(module);
   bind_observing(module);
   bind_plugins(module);
+  bind_explain(module);
   bind_exporting(module);
   module.attr("version") = relight::version();
   module.def("strip_mangling", &relight::strip_mangling, nb::arg("qualified_name"),

@@ -7,6 +7,7 @@ import os
 from typing import IO, Literal, SupportsIndex
 
 from relight import _native
+from relight._explain import GraphListing, Inspection, graph, inspect, report
 from relight._export import ExportResult, export
 from relight._native import (
     Block,
@@ -34,6 +35,8 @@ __all__ = [
     "ExportResult",
     "Function",
     "Graph",
+    "GraphListing",
+    "Inspection",
     "Method",
     "Module",
     "Node",
@@ -46,10 +49,13 @@ __all__ = [
     "compare",
     "export",
     "fallback_operators",
+    "graph",
+    "inspect",
     "load",
     "load_plugin",
     "profile",
     "register_operator",
+    "report",
     "strip_mangling",
     "tap",
 ]

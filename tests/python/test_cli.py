@@ -162,3 +162,17 @@ def test_damaged_npy_files(model, damage, message):
     Path("x.npy").write_bytes(damage(Path("x.npy").read_bytes()))
     error = fail(1, "run", model, "x.npy")
     assert message in error.splitlines()[0] and "x.npy" in error
+
+
+def test_inspect_graph_and_report(model):
+    assert "forward(x: Tensor, scale: float = 1" in succeed("inspect", model)
+    facts = json.loads(succeed("inspect", model, "f32[2,3]", "--json"))
+    assert facts["modules"][1]["outputs"] == [[{"dtype": "float32", "shape": [2, 3]}]]
+    assert succeed("inspect", "--code", model).startswith("def forward(")
+    assert succeed("inspect", model, "--code", "echo").startswith("def echo(")
+    assert "aten::dropout" in succeed("graph", model, "--scope", "drop", "--check")
+    assert json.loads(succeed("graph", model, "f32[2,3]", "2.0", "--json"))["stage"] == "plan"
+    assert succeed("graph", model, "--dot").startswith("digraph")
+    assert "fuse_epilogues" in fail(2, "graph", model, "--stage", "nothing")
+    assert Path(succeed("report", model, "f32[2,3]").strip()).read_text().startswith("<!doctype html>")
+    fail(1, "report", model, "-o", model)

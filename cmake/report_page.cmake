@@ -1,0 +1,42 @@
+# Joins src/inspect/page into the header report_page.h, which has the report's page on either side of its data.
+
+# The form of a hash that a content security policy takes.
+function(relight_sha256_base64 result contents)
+  set(alphabet ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/)
+  string(SHA256 hex "${contents}")
+  set(digits "")
+  # Three hexadecimal digits make two of base 64.
+  foreach(start RANGE 0 63 3)
+    string(SUBSTRING "${hex}00" ${start} 3 group)
+    foreach(shift 6 0)
+      math(EXPR index "(0x${group} >> ${shift}) & 63")
+      string(SUBSTRING ${alphabet} ${index} 1 digit)
+      string(APPEND digits ${digit})
+    endforeach()
+  endforeach()
+  string(SUBSTRING ${digits} 0 43 digits)
+  set(${result} "sha256-${digits}=" PARENT_SCOPE)
+endfunction()
+
+function(relight_read_page_files result)
+  set(joined "")
+  foreach(name ${ARGN})
+    set(path ${PROJECT_SOURCE_DIR}/src/inspect/page/${name})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+    file(READ ${path} contents)
+    string(APPEND joined "${contents}")
+  endforeach()
+  set(${result} "${joined}" PARENT_SCOPE)
+endfunction()
+
+function(relight_embed_report_page target)
+  relight_read_page_files(page report.html)
+  relight_read_page_files(STYLE report.css)
+  relight_read_page_files(SCRIPT model.js tree.js charts.js graph.js details.js main.js)
+  relight_sha256_base64(STYLE_HASH "${STYLE}")
+  relight_sha256_base64(SCRIPT_HASH "${SCRIPT}")
+  set(DATA ")page\";\ninline constexpr char kPageAfterData[] = R\"page(")
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/report_page.h
+       CONTENT "inline constexpr char kPageBeforeData[] = R\"page(${page})page\";\n" @ONLY)
+  target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/generated)
+endfunction()
