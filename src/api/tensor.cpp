@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 
 #include "api/handles.h"
@@ -8,6 +9,19 @@ namespace {
 
 using detail::Access;
 using rl::api::guarded;
+
+// Each of the two enums is cast to the other.
+constexpr std::pair<DType, rl::DType> kSameDTypes[] = {
+    {DType::UInt8, rl::DType::UInt8},         {DType::Int8, rl::DType::Int8},
+    {DType::Int16, rl::DType::Int16},         {DType::Int32, rl::DType::Int32},
+    {DType::Int64, rl::DType::Int64},         {DType::Float16, rl::DType::Float16},
+    {DType::Float32, rl::DType::Float32},     {DType::Float64, rl::DType::Float64},
+    {DType::Complex64, rl::DType::Complex64}, {DType::Complex128, rl::DType::Complex128},
+    {DType::Bool, rl::DType::Bool},           {DType::BFloat16, rl::DType::BFloat16}};
+static_assert(std::size(kSameDTypes) == std::size(rl::kAllDTypes));
+static_assert(std::ranges::all_of(kSameDTypes, [](const auto& pair) {
+  return static_cast<int>(pair.first) == static_cast<int>(pair.second);
+}));
 
 rl::DType internal(DType dtype) { return rl::dtype_from_code(static_cast<int64_t>(dtype)); }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/convert.h"
 #include "base/element.h"
 #include "base/parallel.h"
 #include "base/strided_loop.h"
@@ -120,6 +121,10 @@ void add_offsets(const Tensor& positions, Axis axis, bool is_first, const Tensor
 }
 
 }  // namespace
+
+Tensor apart_from(const Tensor& target, const Tensor& source) {
+  return may_overlap(source, target) ? converted(source, source.dtype()) : source;
+}
 
 void check_index_dtype(DType dtype) {
   if (dtype != DType::Int64 && dtype != DType::Int32) fail("indices must be int64 or int32, found {}", dtype);

@@ -10,6 +10,9 @@ namespace rl::ops {
 
 void check_index_dtype(DType dtype);
 
+// `source`, or a copy of it if a write to `target` could change it.
+Tensor apart_from(const Tensor& target, const Tensor& source);
+
 struct AxisIndex {
   Tensor positions;
   int64_t axis;

@@ -1,5 +1,6 @@
 #include <array>
 
+#include "ops/fused_arguments.h"
 #include "ops/table.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
@@ -9,7 +10,7 @@ namespace {
 
 const Symbol kConvolution{"relight::convolution"};
 
-enum Argument : uint8_t { kInput, kWeight, kResidual = 4, kStride = 8, kPadding, kDilation, kGroups };
+using namespace ops::fused;
 
 bool is_everywhere(const ir::Node& node, Argument option, int64_t wanted) {
   return std::ranges::all_of(ir::constant_of(node.inputs[option])->items(),

@@ -107,9 +107,8 @@ void write(Args args, Outputs outputs, Steps& steps) {
 Value write_in_place(Args args) {
   index_put_rule(args);
   const Tensor& target = args.tensor(0);
-  const Tensor& values = args.tensor(2);
   ImmediateSteps steps;
-  put_into(target, may_overlap(values, target) ? converted(values, values.dtype()) : values, args, steps);
+  put_into(target, apart_from(target, args.tensor(2)), args, steps);
   return args[0];
 }
 

@@ -1,5 +1,4 @@
 // Reading and writing along one dimension, by index.
-#include "base/convert.h"
 #include "ops/indexed.h"
 #include "ops/rules.h"
 #include "ops/table.h"
@@ -142,9 +141,8 @@ void scatter(Args args, Outputs outputs, Steps& steps) {
 Value scatter_in_place(Args args) {
   scatter_rule(args);
   const Tensor& target = args.tensor(0);
-  const Tensor& source = args.tensor(3);
   ImmediateSteps steps;
-  scatter_into(target, may_overlap(source, target) ? converted(source, source.dtype()) : source, args, steps);
+  scatter_into(target, apart_from(target, args.tensor(3)), args, steps);
   return args[0];
 }
 

@@ -3,13 +3,15 @@
 #include "kernels/separable.h"
 
 #include "ops/convolution_steps.h"
+#include "ops/fused_arguments.h"
 #include "ops/table.h"
 
 namespace rl::ops {
 namespace {
 
-// The arguments of relight::convolution. Each stage has those after the input.
-enum Argument : uint8_t { kInput, kWeight, kStride = 8, kPadding, kDilation, kGroups };
+using namespace fused;
+
+// Each stage has the arguments of relight::convolution after the input.
 constexpr size_t kStageArguments = kGroups;
 constexpr size_t kFirstStage = 2;
 
