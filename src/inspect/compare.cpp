@@ -28,6 +28,12 @@ class Side {
         .run();
   }
 
+  Value fully_tapped_result() const {
+    const TappedMethod tapped(contender_.bound);
+    reseed();
+    return tapped.rehearse(contender_.arguments).result;
+  }
+
   // Their paths count from the receiver, which is left out.
   Outputs outputs() const { return run(TappedMethod(contender_.bound)); }
   Outputs outputs_of(const std::string& path) const {
@@ -111,10 +117,7 @@ Comparison compare(const Contender& a, const Contender& b, const Tolerance& tole
   Comparison comparison = compare_outputs(ours, theirs, tolerance);
   comparison.results = results;
   if (comparison.first || !results.diverges()) return comparison;
-  const auto tapped_result = [](const Contender& side) {
-    return TappedMethod(side.bound).rehearse(side.arguments).result;
-  };
-  if (!difference(tapped_result(a), tapped_result(b), tolerance).diverges())
+  if (!difference(first.fully_tapped_result(), second.fully_tapped_result(), tolerance).diverges())
     comparison.first = find_in_fused_plans(first, second, ours, theirs, tolerance);
   if (!comparison.first) comparison.first = {"", 0, results};
   return comparison;

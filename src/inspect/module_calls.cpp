@@ -13,6 +13,7 @@ using Frames = std::unordered_set<const ir::Frame*>;
 
 const Symbol kNumToTensor{"prim::NumToTensor"};
 const Symbol kCopy{"aten::copy_"};
+const Symbol kMayGiveItsInput[] = {Symbol("aten::to"), Symbol("aten::type_as"), Symbol("aten::contiguous")};
 
 // A trace numbers a module's later calls, as forward1, and a script its overloads, as forward__0.
 bool enters_module(const ir::Frame& frame) {
@@ -27,6 +28,25 @@ bool enters_module(const ir::Frame& frame) {
 bool is_activation(const ir::Var* var) {
   if (!var->type->is(ir::Type::Kind::Tensor) && !var->type->is(ir::Type::Kind::Unknown)) return false;
   return !var->node || (var->node->kind != kNumToTensor && var->node->kind != ir::prim::GetAttr);
+}
+
+bool is_made_in(const ir::Var* var, const ir::Frame& call) {
+  const ir::Frame* frame = var->node ? var->node->origin.frame.get() : nullptr;
+  while (frame && frame != &call) frame = frame->caller.get();
+  return frame != nullptr;
+}
+
+// Where x.to() or x.contiguous() gives x itself, tracing takes every later read of x for a read of that
+// result, which so seems to leave the module.
+ir::Vars without_inputs(ir::Vars results, const ir::Frame& call) {
+  const auto is_input = [&](const ir::Var* var) {
+    while (is_made_in(var, call) && !var->node->inputs.empty() &&
+           std::ranges::count(kMayGiveItsInput, var->node->kind) > 0)
+      var = var->node->inputs[0];
+    return !is_made_in(var, call);
+  };
+  if (!std::ranges::all_of(results, is_input)) std::erase_if(results, is_input);
+  return results;
 }
 
 // Tells traced code from scripted, by the debug records: a trace has a Python stack in place of source.
@@ -91,7 +111,8 @@ class ExportedCalls {
       if (index < block.nodes.size()) frames = frames_of(*block.nodes[index]);
       for (; !open.empty() && std::ranges::count(frames, open.back().first) == 0; open.pop_back()) {
         const auto [frame, begin] = open.back();
-        calls_.push_back({frame->path, &block, index, results(block, begin, index, reads), true});
+        calls_.push_back(
+            {frame->path, &block, index, without_inputs(results(block, begin, index, reads), *frame), true});
       }
       if (index == block.nodes.size()) break;
       for (const ir::Frame* frame : frames) {
@@ -164,8 +185,8 @@ std::vector<ModuleCall> find_module_calls(ir::Graph& graph, const std::vector<ir
   for (const auto& [frame, block, end, results] : inlined) {
     if (frame->caller && !enters_module(*frame)) continue;
     const bool is_traced = frame->caller && tracing.made(*frame);
-    calls.push_back(
-        {frame->path, block, end, is_traced ? traced_results(results.at(0)) : results, is_traced});
+    calls.push_back({frame->path, block, end,
+                     is_traced ? without_inputs(traced_results(results.at(0)), *frame) : results, is_traced});
   }
   return calls;
 }

@@ -44,6 +44,17 @@ class WrittenOperators {
   std::map<Key, std::string_view> names_;  // empty where one place has several operators
 };
 
+struct Line {
+  std::string name = "(no source)";
+  std::string text;
+  bool is_authors = false;
+};
+
+bool is_pytorchs(std::string file) {
+  std::ranges::replace(file, '\\', '/');
+  return file.find("-packages/torch/") != std::string::npos || file.find("/torch/nn/") != std::string::npos;
+}
+
 class Rows {
  public:
   void add(const std::string& name, const std::string& text, const Cost& cost) {
@@ -135,25 +146,33 @@ class Profiler {
       const Cost cost{share * event.seconds, part.flops, share * static_cast<double>(step.bytes_written)};
       const std::string name =
           event.kind == Event::Kind::Step ? written_.name_of(part) : std::string(part.kind.str());
-      const auto& [line, line_text] = line_of(part.origin.range);
+      const Line& line = line_of(part.origin);
       enter(part.origin.frame.get());
       modules_.add(part.origin.frame ? part.origin.frame->path : path_, cost);
       operators_.add(name, "", cost);
-      lines_.add(line, line_text, cost);
+      lines_.add(line.name, line.text, cost);
       add_leaf({.kind = Span::Kind::Operator,
                 .name = name,
-                .detail = line,
+                .detail = line.name,
                 .cost = cost,
                 .fused_in = std::string(step.parts.size() > 1 ? step.node->kind.str() : "")});
     }
   }
 
-  const std::pair<std::string, std::string>& line_of(const ir::SourceRange& range) {
-    const auto [found, is_new] =
-        known_lines_.try_emplace({range.source.get(), range.begin}, "(no source)", "");
+  // A line inside PyTorch says no more than the operator does, so the call that led there stands for it.
+  const Line& line_of(const ir::Origin& origin) {
+    const Line* line = &line_at(origin.range);
+    for (const ir::Frame* frame = origin.frame.get(); frame && !line->is_authors; frame = frame->caller.get())
+      line = &line_at(frame->call_site);
+    return line->is_authors ? *line : line_at(origin.range);
+  }
+
+  const Line& line_at(const ir::SourceRange& range) {
+    const auto [found, is_new] = known_lines_.try_emplace({range.source.get(), range.begin});
     if (is_new && range.source) {
       const ir::SourceRange authored = range.authored();
-      found->second = {text("{}:{}", authored.source->name, authored.line_number()), authored.line_text()};
+      const std::string& file = authored.source->name;
+      found->second = {text("{}:{}", file, authored.line_number()), authored.line_text(), !is_pytorchs(file)};
     }
     return found->second;
   }
@@ -196,7 +215,7 @@ class Profiler {
   Rows operators_;
   Rows lines_;
   Rows overhead_;
-  std::map<std::pair<const void*, uint32_t>, std::pair<std::string, std::string>> known_lines_;
+  std::map<std::pair<const void*, uint32_t>, Line> known_lines_;
   std::vector<Open> open_;
   Profile profile_;
 };

@@ -89,10 +89,13 @@ Value module_data(const ModuleCost& module) {
                  {"total", cost_data(module.total)}});
 }
 
-// Viewers round to nanoseconds and drop a span that ends after its parent, so both ends are rounded here.
+// A viewer drops a span that ends after its parent. Eighths of a microsecond are exact both in binary and in
+// nanoseconds, so its rounding cannot cause that, and the nudge keeps ours from it.
+double microseconds(double seconds) { return std::floor(8e6 * seconds + 1e-5) / 8; }
+
 Value trace_event(const Span& span) {
-  const double start = std::round(1e9 * span.start);
-  const double end = std::round(1e9 * (span.start + span.cost.seconds));
+  const double start = microseconds(span.start);
+  const double end = microseconds(span.start + span.cost.seconds);
   const bool is_module = span.kind == Span::Kind::Module;
   const Value details = record({{is_module ? "class" : "source", span.detail},
                                 {"fused_in", span.fused_in},
@@ -105,8 +108,8 @@ Value trace_event(const Span& span) {
                  {"ph", "X"},
                  {"pid", 1},
                  {"tid", 1},
-                 {"ts", start / 1e3},
-                 {"dur", (end - start) / 1e3},
+                 {"ts", start},
+                 {"dur", end - start},
                  {"args", details}});
 }
 

@@ -176,6 +176,27 @@ def test_taps_reach_through_an_interface(load):
     assert_same(relight.tap(load(module), "stage.*")(x), hooked(module, x))
 
 
+class Converting(nn.Module):
+    def forward(self, x):
+        return x.to(torch.float32).contiguous().exp().reshape(x.size(0), 1)
+
+
+class Residual(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner = Converting()
+
+    def forward(self, x):
+        return self.inner(x) + x
+
+
+@pytest.mark.parametrize("form", ["trace", "pt2"])
+def test_an_input_that_a_module_converts_is_no_output(form, optimize):
+    module, x = Residual(), torch.randn(3)
+    model = relight.load(saved(module, (x,), form), optimize=optimize)
+    assert_same(relight.tap(model, "inner")(x), hooked(module, x))
+
+
 def test_a_trace_keeps_no_output_of_an_identity():
     x = torch.randn(3)
     model = relight.load(saved(nn.Sequential(nn.Tanh(), nn.Identity(), nn.Tanh()), (x,), "trace"))
