@@ -11,7 +11,9 @@ detail::Question question_of(const Call& call) {
   detail::Question question{.model = std::filesystem::path(call.model),
                             .method = call.method,
                             .options = {.threads = call.threads}};
-  if (!call.arguments.empty()) question.arguments = parse_arguments(call.arguments, call.seed);
+  question.keywords = parse_keywords(call.keywords, call.seed);
+  if (!call.arguments.empty() || !call.keywords.empty())
+    question.arguments = parse_arguments(call.arguments, call.seed);
   for (const std::string& plugin : call.plugins) load_plugin(plugin);
   return question;
 }
@@ -24,7 +26,7 @@ std::string inspect(const Call& call) {
 }
 
 std::string print_code(const Call& call, const std::string& name) {
-  if (!call.arguments.empty()) throw SyntaxError("--code takes no inputs");
+  if (!call.arguments.empty() || !call.keywords.empty()) throw SyntaxError("--code takes no inputs");
   const std::string method = call.method.empty() ? "forward" : call.method;
   return detail::source_code(question_of(call), name.empty() ? method : name);
 }
