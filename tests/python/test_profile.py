@@ -189,4 +189,5 @@ def test_the_command_passes_a_keyword(tmp_path):
     torch.export.save(program, tmp_path / "m.pt2")
     words = ["run", tmp_path / "m.pt2", "f32[1]:2..2.0000001", "--keyword"]
     assert succeed(*words, "scale=f32[1]:3..3.0000001") == "result: float32[1] 6\n"
+    assert "aten::mul" in succeed("graph", *words[1:], "scale=f32[1]")
     assert "NAME=VALUE" in fail(2, *words, "scale")
