@@ -8,6 +8,7 @@
 
 #include "literal.h"
 #include "npy.h"
+#include "relight/gradients.h"
 
 namespace relight::cli {
 namespace {
@@ -63,6 +64,12 @@ class WordMeanings {
   explicit WordMeanings(uint64_t seed) : generator_(seed) {}
 
   Value operator()(std::string_view word) {
+    constexpr std::string_view kGrad = "+grad";
+    if (word.ends_with(kGrad)) {
+      const Value value = (*this)(word.substr(0, word.size() - kGrad.size()));
+      return value.kind() == Value::Kind::Tensor ? Value(requires_grad(value.to_tensor()))
+                                                 : std::string(word);
+    }
     if (word.ends_with(".npy")) return read_npy(word);
     const RandomType* type = random_type_of(word);
     if (!type) return std::string(word);

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "arrays.h"
+#include "relight/gradients.h"
 
 namespace relight::python {
 namespace {
@@ -43,6 +44,7 @@ struct Torch {
   nb::object from_dlpack;
   nb::object is_neg;
   nb::object is_conj;
+  nb::object requires_grad = nb::steal(PyUnicode_InternFromString("requires_grad"));
 };
 
 // Null unless the program has imported torch. Never freed, since Python may be gone by then.
@@ -78,7 +80,8 @@ Tensor borrowed(const Torch& torch, nb::handle tensor, bool writable) {
     return Tensor::borrow(data, type->dtype, std::span(array.shape_ptr(), array.ndim()),
                           std::span(array.stride_ptr(), array.ndim()), [array] {});
   };
-  return writable ? borrow(array.data()) : borrow(static_cast<const void*>(array.data()));
+  const Tensor elements = writable ? borrow(array.data()) : borrow(static_cast<const void*>(array.data()));
+  return nb::getattr(tensor, torch.requires_grad).is(Py_True) ? requires_grad(elements) : elements;
 }
 
 }  // namespace

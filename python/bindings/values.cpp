@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "relight/gradients.h"
+
 namespace relight::python {
 namespace {
 
@@ -71,6 +73,8 @@ class Reader {
       if (!is_numpy_scalar(number)) return read(number);  // a long double stays one
     }
     if (std::optional<Value> value = from_torch_constant(object)) return std::move(*value);
+    if (nb::isinstance(object, nb::module_::import_("relight._gradients").attr("RequiresGrad")))
+      return remembered(object, requires_grad(nested(object.attr("array")).to_tensor()));
     if (nb::hasattr(object, "__dlpack__"))
       return read(nb::module_::import_("numpy").attr("from_dlpack")(object));
     throw Error(std::string("a model cannot take a value of type ") + nb::inst_name(object).c_str());

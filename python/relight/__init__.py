@@ -9,6 +9,7 @@ from typing import IO, Literal, SupportsIndex
 from relight import _native
 from relight._explain import GraphListing, Inspection, graph, inspect, report
 from relight._export import ExportResult, export
+from relight._gradients import RequiresGrad
 from relight._native import (
     Block,
     Error,
@@ -43,6 +44,7 @@ __all__ = [
     "Object",
     "Opaque",
     "Profile",
+    "RequiresGrad",
     "Tap",
     "Type",
     "Var",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "autodiff/history.h"
 #include "base/convert.h"
 #include "base/dict.h"
 #include "base/error.h"
@@ -105,12 +106,17 @@ Tensor snapshot(const Tensor& tensor) { return tensor.with_storage(tensor.storag
 Tensor weight_copy(const Tensor& tensor) {
   Tensor copy = converted(tensor, tensor.dtype());
   copy.storage().mark_as_weight();
+  const ops::GradientMark* mark = ops::mark_in(tensor.gradient_record());
+  if (mark && mark->requires_grad) ops::reset_mark(copy.gradient_record(), true);
   return copy;
 }
 
 Value detached(const Value& result, const Value& root) {
   return map_tensors(result, [&](const Tensor& tensor) {
-    return needs_copy(tensor, root) ? converted(tensor, tensor.dtype()) : tensor;
+    if (needs_copy(tensor, root)) return converted(tensor, tensor.dtype());
+    // The graph behind a result ends with the call.
+    const bool has_history = autodiff::history_in(ops::mark_in(tensor.gradient_record())) != nullptr;
+    return has_history ? tensor.view(tensor.sizes(), tensor.strides(), tensor.offset()) : tensor;
   });
 }
 

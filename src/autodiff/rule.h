@@ -36,6 +36,9 @@ constexpr bool can_have_gradient(DType dtype) { return !is_integral(dtype); }
 // this is all of them, so that its results are tracked and a gradient that reaches it is refused.
 Mask differentiable_arguments(const ops::Operator& op);
 bool has_rule(const ops::Operator& op);
+// For a few large kernels that have no rule, such as recurrent layers: a composite with the same schema, to
+// run in their place when an argument needs a gradient. Otherwise null.
+const ops::Operator* differentiable_form(const ops::Operator& op);
 // Whose elements gradients() reads when it is asked for the gradients of `wanted`.
 Reads reads(const ops::Operator& op, Mask wanted);
 

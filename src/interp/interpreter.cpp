@@ -1,6 +1,7 @@
 #include "interp/interpreter.h"
 
 #include "interp/composites.h"
+#include "interp/recording.h"
 #include "interp/structure.h"
 #include "interp/unsupported.h"
 #include "ir/blame.h"
@@ -84,6 +85,8 @@ void Interpreter::execute(const Instruction& instruction) {
       throw error;
     }
     case Opcode::Operator:
+      if (Recording* recording = host_ ? Recording::current() : nullptr)
+        recording->set_origin(instruction.node->origin);
       returned = call_operator(ops::form_for(*instruction.op, arguments), arguments);
       break;
     case Opcode::Call:
@@ -116,7 +119,11 @@ Values Interpreter::read(const RegisterList& registers) const {
 }
 
 Value call_operator(const ops::Operator& op, std::span<const Value> arguments) {
-  if (op.form != ops::Operator::Form::Composite) return ops::invoke(op, arguments);
+  if (op.form != ops::Operator::Form::Composite) {
+    Recording* recording = Recording::current();
+    if (!recording) return ops::invoke(op, arguments);
+    return recording->tape().apply(op, {arguments.begin(), arguments.end()});
+  }
   const Program& program = program_of(op);
   Frame frame(program, program.constants);
   try {

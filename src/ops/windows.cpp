@@ -17,7 +17,60 @@ void bind_plain_loops(kernels::Windows windows, const Tensor& input, const Tenso
 
 bool fits_float32(DType dtype) { return dtype == DType::Float32 || element_size(dtype) <= 2; }
 
+// For each input, a window over the outputs that read it.
+kernels::AxisWindows transposed(const kernels::AxisWindows& axis) {
+  std::vector<int64_t> first(axis.input_size, axis.size());
+  std::vector<int64_t> end(axis.input_size, 0);
+  const auto for_each_tap = [&](const auto& visit) {
+    for (int64_t window = 0; window < axis.size(); ++window) {
+      for (int64_t tap = 0; tap < axis.counts[window]; ++tap)
+        visit(window, axis.starts[window] + tap * axis.step, axis.weight(window, tap));
+    }
+  };
+  for_each_tap([&](int64_t window, int64_t input, double) {
+    first[input] = std::min(first[input], window);
+    end[input] = window + 1;
+  });
+  kernels::AxisWindows result{.input_size = axis.size()};
+  // An input that nothing reads gets one tap, of no weight.
+  for (int64_t input = 0; input < axis.input_size; ++input)
+    add_window(result, end[input] ? first[input] : 0, end[input] ? end[input] - first[input] : 1);
+  result.weights.resize(std::ranges::max(result.counts) * axis.input_size);
+  for_each_tap([&](int64_t window, int64_t input, double weight) {
+    result.weights[(window - first[input]) * axis.input_size + input] = weight;
+  });
+  return result;
+}
+
+// Those of the operator that an adjoint belongs to.
+Values forward_arguments(Args args) {
+  const TensorSpec input(args.spec(0).dtype, args.shape(args.size() - 1));
+  Values arguments = {Value(Ref<Capsule>(make_ref<ir::SymbolicTensor>(input)))};
+  for (size_t i = 1; i + 1 < args.size(); ++i) arguments.push_back(args[i]);
+  return arguments;
+}
+
 }  // namespace
+
+void declare_adjoint(Table& table, std::string head, size_t spatial_rank, Rule rule, WindowsOf windows_of) {
+  head.insert(head.size() - 1, ", int[] input_size=[]");
+  head.insert(head.find_first_of(".("), "_adjoint");
+  const Rule adjoint_rule = [spatial_rank, rule = std::move(rule)](Args args) -> Specs {
+    const TensorSpec given = args.spec(0);
+    const Shape sizes = args.shape(args.size() - 1);
+    if (!is_floating(given.dtype)) fail("{} tensors are not supported", given.dtype);
+    if (rule(forward_arguments(args))[0].sizes != given.sizes)
+      fail("shape {} is not the result for an input of shape {}", given.sizes, sizes);
+    return resized(given, given.dtype, Shape(sizes.end() - spatial_rank, sizes.end()));
+  };
+  const Binder binder = [windows_of = std::move(windows_of)](Args args, Outputs outputs, Steps& steps) {
+    if (args.tensor(0).numel() == 0) return steps.copy(number_as_tensor(0, outputs[0].dtype()), outputs[0]);
+    std::vector<kernels::AxisWindows> axes = windows_of(forward_arguments(args), args.tensor(0).sizes());
+    std::ranges::transform(axes, axes.begin(), transposed);
+    bind_windows(args.tensor(0), std::move(axes), false, outputs, steps);
+  };
+  table.kernel(text("relight{} -> Tensor", head.substr(head.find("::"))), adjoint_rule, binder);
+}
 
 void check_spatial_input(const TensorSpec& input, size_t spatial_rank) {
   const int64_t channel_axis = input.rank() - static_cast<int64_t>(spatial_rank) - 1;

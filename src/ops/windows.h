@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/window_filter.h"
-#include "ops/operator.h"
+#include "ops/table.h"
 
 namespace rl::ops {
 
@@ -16,6 +16,15 @@ TensorSpec resized(const TensorSpec& input, DType dtype, const Shape& spatial_si
 // `axes` has one entry for each spatial axis.
 void bind_windows(const Tensor& input, std::vector<kernels::AxisWindows> axes, bool takes_maximum,
                   Outputs outputs, Steps& steps);
+
+// The windows of an operator whose arguments have been checked, for a result of these sizes. The input may be
+// a stand-in.
+using WindowsOf = std::function<std::vector<kernels::AxisWindows>(Args, const Sizes& output)>;
+
+// For a weighted sum aten::NAME, declares relight::NAME_adjoint, which sends each element of a result back to
+// the inputs that it came from. Its parameters are the same, and then the input's sizes. `head` is the schema
+// up to the arrow.
+void declare_adjoint(Table& table, std::string head, size_t spatial_rank, Rule rule, WindowsOf windows_of);
 
 // Keys' cubic convolution kernel.
 inline double cubic(double distance, double a) {

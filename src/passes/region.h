@@ -13,7 +13,16 @@ namespace rl::passes {
 
 // A value that the region reads from outside, and what it assumes of it.
 struct Source {
-  enum class Access : uint8_t { Register, Slot, Item, DictKey, DictValue };
+  enum class Access : uint8_t {
+    Register,
+    Slot,
+    Item,
+    DictKey,
+    DictValue,
+    // Of a tensor, in a method that uses autograd.
+    RequiresGrad,  // as a leaf; None if the tensor was computed from one that does
+    Grad,
+  };
   enum class Check : uint8_t {
     Equal,      // to `expected`
     Weight,     // the same view of the same buffer as `expected`, which the graph holds as a constant
@@ -78,6 +87,11 @@ struct Region {
     size_t slot;
     size_t result;
   };
+  struct MarkWrite {
+    size_t tensor;  // a result, as is the next
+    size_t grad;
+    bool requires_grad;
+  };
   struct TensorWrite {
     size_t input;  // of the graph
     size_t output;
@@ -92,6 +106,9 @@ struct Region {
   std::vector<Source> sources;
   std::vector<std::pair<size_t, size_t>> distinct_sources;
   std::optional<bool> grad_mode;
+  bool uses_autograd = false;
+  // Set if its results lose their histories, which is right only when this is the method called from outside.
+  const interp::Code* ended_call = nullptr;
   std::vector<Derivation> derivations;
 
   // No control flow and no writes. Its inputs are the sources with Check::Tensor, in order, and its
@@ -102,6 +119,8 @@ struct Region {
   std::vector<RegisterWrite> register_writes;
   std::vector<AttributeWrite> attribute_writes;
   std::vector<TensorWrite> tensor_writes;
+  std::vector<MarkWrite> mark_writes;
+  std::optional<bool> last_grad_mode;
   interp::RegisterList dead_registers;
 };
 

@@ -1,6 +1,7 @@
 #include "runtime/guard.h"
 
 #include "base/dict.h"
+#include "interp/recording.h"
 #include "ops/grad_mode.h"
 
 namespace rl::runtime {
@@ -21,6 +22,14 @@ bool is_other_constant(const Source& source, const Value& value) {
          value.kind() == source.expected.kind();
 }
 
+const Value& part_of_mark(const Tensor& tensor, Source::Access part) {
+  static const Value none;
+  static const Value flags[] = {false, true};
+  const ops::GradientMark* mark = ops::mark_in(tensor.gradient_record());
+  if (part == Source::Access::Grad) return mark ? mark->grad : none;
+  return autodiff::is_derived(mark) ? none : flags[mark && mark->requires_grad];
+}
+
 }  // namespace
 
 Guard::Guard(const passes::Region& region) : region_(region), values_(region.sources.size()) {
@@ -37,6 +46,8 @@ inline const Value& Guard::load(const Source& source, const interp::Frame& frame
     case Source::Access::Item: return value(source.parent).items()[source.index];
     case Source::Access::DictKey: return value(source.parent).dict().entries()[source.index].first;
     case Source::Access::DictValue: return value(source.parent).dict().entries()[source.index].second;
+    case Source::Access::RequiresGrad:
+    case Source::Access::Grad: return part_of_mark(value(source.parent).tensor(), source.access);
     case Source::Access::Register: break;
   }
   return frame[static_cast<interp::Register>(source.index)];
@@ -63,6 +74,9 @@ inline bool Guard::holds(const Source& source, const Value& found) const {
 
 bool Guard::context_holds() const {
   if (region_.grad_mode && *region_.grad_mode != ops::grad_mode()) return false;
+  const interp::Recording* recording = interp::Recording::current();
+  if (region_.uses_autograd != (recording != nullptr)) return false;
+  if (region_.ended_call && region_.ended_call != &recording->body()) return false;
   return std::ranges::all_of(region_.distinct_sources, [&](const auto& pair) {
     return value(pair.first).identity() != value(pair.second).identity();
   });

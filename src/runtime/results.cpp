@@ -1,6 +1,8 @@
 #include "runtime/results.h"
 
 #include "base/dict.h"
+#include "ops/grad_mode.h"
+#include "ops/gradient_mark.h"
 #include "runtime/schedule.h"
 
 namespace rl::runtime {
@@ -47,6 +49,7 @@ void Results::release_idle() {
     });
     for (const Value& value : item.pool) {
       if (value.is_sole_owner()) value.items().clear();
+      if (value.is_tensor() && value.tensor().is_sole_handle()) value.tensor().gradient_record() = {};
       if (is_view && value.tensor().is_sole_handle()) value.tensor().move_to({}, 0);
     }
   }
@@ -62,6 +65,11 @@ void Results::deliver(const Guard& guard, interp::Frame& frame) {
   for (size_t i = 0; i < writes.size(); ++i) {
     std::exchange(receivers_[i], {}).object().slots[writes[i].slot] = built_[writes[i].result];
   }
+  for (const auto& write : region_.mark_writes) {
+    ops::rewrite_mark(built_[write.tensor].tensor().gradient_record(), write.requires_grad,
+                      built_[write.grad]);
+  }
+  if (region_.last_grad_mode) ops::grad_mode() = *region_.last_grad_mode;
   for (const auto& write : region_.register_writes) frame.set(write.target, built_[write.result]);
   frame.clear(region_.dead_registers);
   for (Value& value : built_) value = Value();

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/parallel.h"
+#include "interp/recording.h"
 #include "ir/inline.h"
 #include "ir/prim.h"
 #include "ops/grad_mode.h"
@@ -91,6 +92,16 @@ class Entry final : public interp::Host {
 
   const ir::Graph& graph() const { return *compiled_->graph; }
 
+  // Gives the call a tape if the method, or any that it may call, uses autograd.
+  Value run_from_outside(std::span<const Value> arguments) {
+    if (!autograd_use_) autograd_use_ = interp::autograd_use(graph(), session_.root);
+    std::optional<interp::Recording> recording;
+    if (autograd_use_ != interp::AutogradUse::None) recording.emplace(compiled_->program.body);
+    const autodiff::Override tape(interp::Recording::current(), recording ? &*recording : nullptr);
+    const autodiff::Override mode(ops::grad_mode(), autograd_use_ == interp::AutogradUse::Gradients);
+    return run(arguments);
+  }
+
   Value run(std::span<const Value> arguments) {
     const Claim claim(is_running_, "a method calls itself, which TorchScript does not allow");
     return interp::Interpreter(compiled_->program, frame_, this, session_.workspace.recorder).run(arguments);
@@ -122,6 +133,7 @@ class Entry final : public interp::Host {
   Values constants_;
   interp::Frame frame_;
   std::vector<std::unique_ptr<Site>> sites_;  // by instruction
+  std::optional<interp::AutogradUse> autograd_use_;
   std::atomic<bool> is_running_ = false;
 };
 
@@ -180,8 +192,7 @@ std::shared_ptr<Entry> Session::entry(std::unique_ptr<ir::Graph> graph) {
 Value Session::call(Entry& entry, std::span<const Value> arguments) {
   const Claim claim(state_->is_busy, kSessionBusy);
   const Workers::Scope workers(state_->workers);
-  ops::grad_mode() = false;
-  return entry.run(arguments);
+  return entry.run_from_outside(arguments);
 }
 
 void Session::prepare(Entry& entry, std::span<const Value> arguments) {

@@ -4,6 +4,7 @@
 
 #include "base/dict.h"
 #include "ir/unit.h"
+#include "ops/gradient_mark.h"
 
 namespace rl::runtime {
 namespace {
@@ -46,6 +47,9 @@ Value StateCopier::empty_like(const Value& value) {
 }
 
 void StateCopier::fill(const Value& result, const Value& original) {
+  if (const ops::GradientMark* mark =
+          original.is_tensor() ? ops::mark_in(original.tensor().gradient_record()) : nullptr)
+    ops::reset_mark(result.tensor().gradient_record(), mark->requires_grad, copy(mark->grad));
   if (original.is_sequence()) result.items() = copy(original.items());
   if (original.is_object()) result.object().slots = copy(original.object().slots);
   if (!original.is_dict()) return;

@@ -10,6 +10,7 @@
 #include "frontend/archive/quote.h"
 #include "ir/opaque.h"
 #include "ir/quantized.h"
+#include "ops/gradient_mark.h"
 
 namespace rl::archive {
 namespace {
@@ -190,8 +191,11 @@ Value rebuild_tensor(const Value& arguments) {
   const StorageRecord& record = record_in(parts);
   if (!record.unreadable.empty()) return opaque(record.unreadable, parts);
   if (record.quantized) return opaque("quantized", parts);
-  const Tensor tensor = view_of(record, parts);
-  return parts.size() > 6 && parts[6].is_dict() ? with_flags_applied(tensor, parts[6].dict()) : tensor;
+  Tensor tensor = view_of(record, parts);
+  if (parts.size() > 6 && parts[6].is_dict()) tensor = with_flags_applied(tensor, parts[6].dict());
+  if (parts.size() > 4 && identical(parts[4], true) && !is_integral(tensor.dtype()))
+    ops::reset_mark(tensor.gradient_record(), true);
+  return tensor;
 }
 
 Value rebuild_quantized_tensor(const Value& arguments) {

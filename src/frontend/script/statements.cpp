@@ -181,9 +181,16 @@ void Lowerer::delete_target(const Expr& target) {
 
 Flow Lowerer::with_statement(const Stmt& stmt) {
   const Expr& opener = stmt.parts[0];
-  if (opener.is(Expr::Kind::Call) && global_name(opener.parts[0]) == "torch.no_grad") {
+  const auto calls = [&](const char* name) {
+    return opener.is(Expr::Kind::Call) && global_name(opener.parts[0]) == name;
+  };
+  if (calls("torch.no_grad") || calls("torch.enable_grad") || calls("torch.set_grad_enabled")) {
     Var* enabled = out_.call("aten::is_grad_enabled", {});
-    out_.call("aten::set_grad_enabled", {out_.constant(false)});
+    if (calls("torch.set_grad_enabled")) {
+      expression(opener);
+    } else {
+      out_.call("aten::set_grad_enabled", {out_.constant(calls("torch.enable_grad"))});
+    }
     const Flow flow = run(stmt.body);
     out_.call("aten::set_grad_enabled", {enabled});
     return flow;

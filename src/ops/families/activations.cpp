@@ -128,7 +128,7 @@ void declare_rectifiers(Table& table) {
   table.composite("aten::hardshrink(Tensor self, Scalar lambd=0.5) -> Tensor",
                   "return torch.where(torch.le(self.abs(), lambd), 0, self)");
   table.composite("aten::softshrink(Tensor self, Scalar lambd=0.5) -> Tensor",
-                  "return self - self.clamp(-float(lambd), float(lambd))");
+                  "return self - torch.where(torch.le(self.abs(), lambd), self, self.sign() * lambd)");
 }
 
 void declare_exponential_units(Table& table) {
@@ -145,8 +145,7 @@ void declare_exponential_units(Table& table) {
       .in_place();
   declare_elementwise(table, "aten::softplus(Tensor self, Scalar beta=1, Scalar threshold=20) -> Tensor",
                       kSoftplus);
-  table.composite("aten::log_sigmoid(Tensor self) -> Tensor",
-                  "return self.clamp_max(0) - torch.log1p(torch.exp(-self.abs()))");
+  table.composite("aten::log_sigmoid(Tensor self) -> Tensor", "return torch.softplus(self, -1, 40)");
 }
 
 }  // namespace

@@ -207,8 +207,7 @@ void declare_scaled_dot_product(Table& table) {
           key = ops.relight.repeat_heads(key, query)
           value = ops.relight.repeat_heads(value, query)
       scores = ops.relight.attention_scores(query, key, attn_mask, is_causal, scale)
-      sees_nothing = torch.all(scores == float("-inf"), -1, True)
-      weights = torch.softmax(scores, -1).masked_fill(sees_nothing, 0.)
+      weights = torch._safe_softmax(scores, -1)
       return torch.matmul(torch.dropout(weights, dropout_p, dropout_p != 0.), value)
       )");
   table.composite(

@@ -82,7 +82,10 @@ void declare_gathers(Table& table) {
       R"(
     if weight.dim() != 2:
         raise RuntimeError("the weight must be a matrix, found shape {}".format(weight.size()))
-    return weight.index_select(0, indices.flatten()).view(indices.size() + [weight.size(1)]))");
+    rows = weight
+    if padding_idx >= 0 or scale_grad_by_freq:
+        rows = ops.relight.embedding_table(weight, indices, padding_idx, scale_grad_by_freq)
+    return rows.index_select(0, indices.flatten()).view(indices.size() + [weight.size(1)]))");
   table
       .composite(
           "aten::embedding_renorm_(Tensor(a!) self, Tensor indices, float max_norm, float norm_type) -> Tensor(a!)",
@@ -189,6 +192,8 @@ void declare_scatters(Table& table) {
     if not include_self:
         if reduce in ["sum", "mean", "prod"]:
             start = self.scatter(dim, index, 1 if reduce == "prod" else 0)
+        elif self.is_floating_point():
+            start = self.scatter(dim, index, float("-inf") if reduce == "amax" else float("inf"))
         else:
             start = self.scatter(dim, index, src)
     if reduce != "mean":
@@ -230,14 +235,14 @@ void declare_embedding_bag(Table& table) {
   table.composite(
       "aten::embedding_bag(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, "
       "bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False) -> (Tensor, Tensor, Tensor, Tensor)",
-      "return torch.embedding_bag(weight, indices, offsets, False, mode, False, per_sample_weights, include_last_offset, None)");
+      "return torch.embedding_bag(weight, indices, offsets, scale_grad_by_freq, mode, False, per_sample_weights, include_last_offset, None)");
   table.composite(
       "aten::embedding_bag.padding_idx(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq, int mode, "
       "bool sparse, Tensor? per_sample_weights, bool include_last_offset, int? padding_idx) -> (Tensor, Tensor, Tensor, Tensor)",
       R"(
     count = offsets.size(0) - int(include_last_offset)
     ids = indices.flatten()
-    rows = torch.embedding(weight, ids)
+    rows = torch.embedding(weight, ids, -1, scale_grad_by_freq)
     if per_sample_weights is not None:
         rows = rows * per_sample_weights.reshape([ids.size(0), 1])
     bags = torch.searchsorted(offsets, torch.arange(ids.size(0)), right=True) - 1

@@ -18,13 +18,15 @@ void declare_regression(Table& table) {
   declare_loss(table, "smooth_l1_loss(Tensor self, Tensor target, int reduction=1, float beta=1.)", R"(
     if beta < 0.0:
         raise RuntimeError("beta cannot be negative, found {}".format(beta))
-    error = (self - target).abs()
-    loss = torch.where(error < beta, error * error * 0.5 / beta, error - 0.5 * beta))");
+    error = self - target
+    loss = error.abs() - 0.5 * beta
+    if beta > 0.0:
+        loss = torch.where(error.abs() < beta, error * error * 0.5 / beta, loss))");
   declare_loss(table, "huber_loss(Tensor self, Tensor target, int reduction=1, float delta=1.)", R"(
     if delta <= 0.0:
         raise RuntimeError("delta must be positive, found {}".format(delta))
-    error = (self - target).abs()
-    loss = torch.where(error < delta, error * error * 0.5, (error - 0.5 * delta) * delta))");
+    error = self - target
+    loss = torch.where(error.abs() < delta, error * error * 0.5, (error.abs() - 0.5 * delta) * delta))");
 }
 
 void declare_likelihoods(Table& table) {
@@ -33,7 +35,9 @@ void declare_likelihoods(Table& table) {
     if not bool(((self >= 0) & (self <= 1) & (target >= 0) & (target <= 1)).all()):
         raise RuntimeError("the input and the target must be from 0 to 1")
     chances = target.reshape(self.size())
-    loss = (chances - 1) * torch.log1p(-self).clamp_min(-100) - chances * self.log().clamp_min(-100)
+    failure = torch.log1p(-self.masked_fill(self == 1, 0)).masked_fill(self == 1, -100)
+    success = self.masked_fill(self == 0, 1).log().masked_fill(self == 0, -100).clamp_min(-100)
+    loss = (chances - 1) * failure - chances * success
     if weight is not None:
         loss = loss * weight)");
   declare_loss(

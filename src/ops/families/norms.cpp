@@ -119,7 +119,9 @@ void declare_softmax(Table& table) {
                     text("return torch.{}(self.float() if half_to_float else self, dim)", name));
   }
   table.composite("aten::_safe_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor",
-                  "return torch.softmax(self, dim, dtype).masked_fill(self.isneginf().all(dim, True), 0)");
+                  R"(
+      is_blind = self.isneginf().all(dim, True)
+      return torch.softmax(self.masked_fill(is_blind, 0), dim, dtype).masked_fill(is_blind, 0))");
 }
 
 // Statistics are folded into a scale and a shift for each channel, which a plan computes once.
@@ -147,9 +149,9 @@ void declare_batch_norm(Table& table) {
       dims = [0] + list(range(2, input.dim()))
       var, mean = torch.var_mean(input, dims, False, False)
       if running_mean is not None and input.numel() > 0:
-          running_mean.lerp_(mean, momentum)
+          running_mean.lerp_(mean.detach(), momentum)
       if running_var is not None and input.numel() > 0:
-          running_var.lerp_(torch.var(input, dims, True, False), momentum)
+          running_var.lerp_(torch.var(input.detach(), dims, True, False), momentum)
       return var, mean)");
 }
 
@@ -160,9 +162,9 @@ void declare_group_norms(Table& table) {
       if not use_input_stats:
           return torch.batch_norm(input, weight, bias, running_mean, running_var, False, momentum, eps, False)
       if running_mean is not None:
-          running_mean.lerp_(input.flatten(2).mean([2]).mean([0]), momentum)
+          running_mean.lerp_(input.detach().flatten(2).mean([2]).mean([0]), momentum)
       if running_var is not None:
-          running_var.lerp_(input.flatten(2).var([2], True, False).mean([0]), momentum)
+          running_var.lerp_(input.detach().flatten(2).var([2], True, False).mean([0]), momentum)
       return torch.group_norm(input, input.size(1), weight, bias, eps))");
   // Each channel is reduced first, which is quick in either layout, and then each group's channels.
   table.composite(

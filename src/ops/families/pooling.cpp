@@ -115,7 +115,7 @@ struct Pool {
   }
 
   AxisWindows windows(Args args, size_t axis, int64_t output) const {
-    const int64_t input = args.tensor(0).size(from_end(axis));
+    const int64_t input = args.spec(0).size(from_end(axis)).hint();
     if (is_adaptive) return adaptive_windows(input, output);
     const Slide slide = slide_of(args, rank, axis, is_maximum);
     AxisWindows result = slide.windows(input, output);
@@ -135,20 +135,25 @@ struct Pool {
     if (is_adaptive && !is_maximum && input.dtype() == DType::Float32 && args.integers(1) == Sizes(rank, 1)) {
       return bind_global_average(input, outputs[0], steps);
     }
+    bind_windows(input, all_windows(args, outputs[0].sizes()), is_maximum, outputs, steps);
+  }
+
+  std::vector<AxisWindows> all_windows(Args args, const Sizes& output) const {
     std::vector<AxisWindows> axes;
     for (size_t axis = 0; axis < rank; ++axis)
-      axes.push_back(windows(args, axis, outputs[0].size(from_end(axis))));
-    bind_windows(input, std::move(axes), is_maximum, outputs, steps);
+      axes.push_back(windows(args, axis, output[output.size() - rank + axis]));
+    return axes;
   }
 };
 
 // In `pattern`, {0} stands for the number of spatial axes.
 Declaration declare(Table& table, std::string_view pattern, Pool pool) {
-  const std::string schema =
-      text(pattern, pool.rank) + (pool.has_indices ? " -> (Tensor, Tensor)" : " -> Tensor");
-  return table.kernel(
-      schema, [pool](Args args) { return pool.rule(args); },
-      [pool](Args args, Outputs outputs, Steps& steps) { pool.bind(args, outputs, steps); });
+  const std::string head = text(pattern, pool.rank);
+  const Rule rule = [pool](Args args) { return pool.rule(args); };
+  if (!pool.is_maximum)
+    declare_adjoint(table, head, pool.rank, rule, std::bind_front(&Pool::all_windows, pool));
+  return table.kernel(head + (pool.has_indices ? " -> (Tensor, Tensor)" : " -> Tensor"), rule,
+                      [pool](Args args, Outputs outputs, Steps& steps) { pool.bind(args, outputs, steps); });
 }
 
 }  // namespace

@@ -224,7 +224,7 @@ void declare_totals(Table& table) {
       .composite("aten::logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor", R"(
       if self.numel() == 0:
           return self.exp().sum(dim, keepdim).log()
-      highest = torch.amax(self * 1.0, dim, True)
+      highest = torch.amax(self.detach() * 1.0, dim, True)
       highest = highest.masked_fill(highest.isinf(), 0)
       result = torch.exp(self - highest).sum(dim, keepdim).log()
       return result + highest.reshape(result.size()))")

@@ -183,9 +183,6 @@ void declare_shuffles(Table& table) {
 
 void declare_aliases(Table& table) {
   table.composite("prim::data(Tensor(a) a) -> Tensor(a)", "return a.detach()");
-  table.composite("aten::detach_(Tensor(a!) self) -> Tensor(a!)", "return self");
-  table.composite("aten::requires_grad_(Tensor(a!) self, bool requires_grad=True) -> Tensor(a!)",
-                  "return self");
   table.composite("aten::lift_fresh(Tensor(a) self) -> Tensor(a)", "return self")
       .alias("aten::resolve_conj")
       .alias("aten::resolve_neg");

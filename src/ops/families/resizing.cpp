@@ -155,22 +155,26 @@ struct Resize {
 
   // For a small 2-d result PyTorch has another kernel, which ignores the scale of an axis that is kept or
   // doubled.
-  bool ignores_scale(const AxisResize& resize, const Tensor& output) const {
-    const bool is_small = mode == Mode::Nearest && rank == 2 && output.size(2) + output.size(3) <= 128;
+  bool ignores_scale(const AxisResize& resize, const Sizes& output) const {
+    const bool is_small = mode == Mode::Nearest && rank == 2 && output[2] + output[3] <= 128;
     return is_small && (resize.output == resize.input || resize.output == 2 * resize.input);
   }
 
-  void bind(Args args, Outputs outputs, Steps& steps) const {
-    const Tensor& input = args.tensor(0);
+  std::vector<AxisWindows> all_windows(Args args, const Sizes& output) const {
+    const TensorSpec input = args.spec(0);
     std::vector<AxisWindows> axes;
     for (size_t axis = 0; axis < rank; ++axis) {
-      AxisResize resize{input.sizes()[2 + axis], outputs[0].sizes()[2 + axis], interpolates() && args.flag(2),
+      AxisResize resize{input.sizes[2 + axis].hint(), output[2 + axis], interpolates() && args.flag(2),
                         given_scale(args, axis)};
-      if (ignores_scale(resize, outputs[0])) resize.given_scale = 0;
-      axes.push_back(input.dtype() == DType::Float64 ? windows<double>(resize) : windows<float>(resize));
+      if (ignores_scale(resize, output)) resize.given_scale = 0;
+      axes.push_back(input.dtype == DType::Float64 ? windows<double>(resize) : windows<float>(resize));
     }
+    return axes;
+  }
+
+  void bind(Args args, Outputs outputs, Steps& steps) const {
     // The maximum of one tap is an exact copy of it.
-    bind_windows(input, std::move(axes), !interpolates(), outputs, steps);
+    bind_windows(args.tensor(0), all_windows(args, outputs[0].sizes()), !interpolates(), outputs, steps);
   }
 };
 
@@ -181,13 +185,13 @@ void declare(Table& table, Resize resize) {
   for (const bool lists_scales : {false, true}) {
     resize.lists_scales = lists_scales;
     const char* pattern =
-        lists_scales
-            ? "aten::{0}.vec(Tensor input, SymInt[]? output_size, {2}float[]? scale_factors) -> Tensor"
-            : "aten::{0}(Tensor self, SymInt[{1}] output_size, {2}{3}) -> Tensor";
-    table.kernel(
-        text(pattern, resize.name, resize.rank, corners, kScales[resize.rank - 1]),
-        [resize](Args args) { return resize.rule(args); },
-        [resize](Args args, Outputs outputs, Steps& steps) { resize.bind(args, outputs, steps); });
+        lists_scales ? "aten::{0}.vec(Tensor input, SymInt[]? output_size, {2}float[]? scale_factors)"
+                     : "aten::{0}(Tensor self, SymInt[{1}] output_size, {2}{3})";
+    const std::string head = text(pattern, resize.name, resize.rank, corners, kScales[resize.rank - 1]);
+    const Rule rule = [resize](Args args) { return resize.rule(args); };
+    declare_adjoint(table, head, resize.rank, rule, std::bind_front(&Resize::all_windows, resize));
+    table.kernel(head + " -> Tensor", rule,
+                 [resize](Args args, Outputs outputs, Steps& steps) { resize.bind(args, outputs, steps); });
   }
 }
 

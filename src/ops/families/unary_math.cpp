@@ -141,7 +141,7 @@ void declare_trigonometry(Table& table) {
   table.composite("aten::rad2deg(Tensor self) -> Tensor", "return self * 57.29577951308232").in_place();
   table
       .composite("aten::sinc(Tensor self) -> Tensor", R"(
-      angle = self * 3.141592653589793
+      angle = self.masked_fill(self == 0, 1) * 3.141592653589793
       return torch.where(self == 0, 1.0, torch.sin(angle) / angle))")
       .alias("aten::special_sinc");
 }

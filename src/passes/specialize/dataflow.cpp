@@ -280,7 +280,8 @@ ir::Var* Dataflow::overwritten(const TracedTensor& target, ir::Var* value) {
   const TensorSpec& part = target.spec;
   const TensorSpec& whole = target.alias->whole;
   if (!target.parent || ir::same_geometry(part, whole)) return value;
-  if (!whole.is_dense() || whole.numel().hint() - part.numel().hint() > kMaxUntouchedElements) throw Break();
+  const bool is_small_part = whole.numel().hint() - part.numel().hint() > kMaxUntouchedElements;
+  if (!whole.is_dense() || (is_small_part && !keeps_small_writes_)) throw Break();
   if (part.numel() == whole.numel() && part.is_contiguous() && whole.is_contiguous())
     return reshaped(value, whole.sizes);
   const ir::Vars inputs = {target.alias->contents,

@@ -37,6 +37,8 @@ struct TracedTensor : ir::SymbolicTensor {
   ir::Origin origin;
   ir::Var* cached = nullptr;
   uint64_t cached_version = 0;
+
+  Ref<Counted> gradient_record;
 };
 
 class Dataflow {
@@ -45,6 +47,9 @@ class Dataflow {
 
   ir::ShapeContext& shapes() const { return *region_.graph->shapes; }
   void set_origin(const ir::Origin& origin) { builder_.origin = origin; }
+  const ir::Origin& origin() const { return builder_.origin; }
+  // From now on, a write to a small part of a large tensor does not end the region.
+  void keep_small_writes() { keeps_small_writes_ = true; }
   size_t node_count() const { return builder_.block->nodes.size(); }
 
   Value input(const ir::TensorSpec& spec, size_t source);
@@ -74,6 +79,7 @@ class Dataflow {
 
   Region& region_;
   ir::Builder builder_;
+  bool keeps_small_writes_ = false;
   std::vector<std::shared_ptr<Alias>> written_inputs_;
   // Traced code passes each size through a 0-d tensor. Remembering it keeps the size's algebra.
   std::unordered_map<const ir::Var*, ir::Dim> boxed_sizes_;

@@ -8,6 +8,7 @@ using Kind = Result::Kind;
 
 size_t Exporter::add(const Value& value) {
   const auto* tensor = value.capsule<TracedTensor>();
+  if (tensor) tensors_.push_back(value);
   if (tensor && !tensor->parent) return whole_of(*tensor->alias);
   if (!value.identity()) return append({Kind::Scalar, value});
   if (const auto [entry, is_new] = numbers_.try_emplace(value.identity()); !is_new) {

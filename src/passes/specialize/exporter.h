@@ -11,6 +11,8 @@ class Exporter {
 
   // The number of the result that stands for `value`.
   size_t add(const Value& value);
+  // The tensors that have been added, in lists and objects too.
+  const Values& tensors() const { return tensors_; }
   // Has the plan copy an input's last contents into it.
   void write_back(const Alias& alias);
 
@@ -22,6 +24,7 @@ class Exporter {
 
   Region& region_;
   const Importer& importer_;
+  Values tensors_;
   std::unordered_map<const void*, std::optional<size_t>> numbers_;  // empty while in progress
 };
 

@@ -3,6 +3,7 @@
 #include "base/dict.h"
 #include "ir/quantized.h"
 #include "ir/unit.h"
+#include "passes/specialize/autograd.h"
 
 namespace rl::passes {
 namespace {
@@ -52,6 +53,7 @@ Value Importer::import(Source description, const Value& value) {
   const size_t slots = value.is_object() ? value.object().slots.size() : 0;
   by_copy_.emplace(copy.identity(), Imported{source, value, copy, std::vector(slots, SlotState::Unread)});
   copy_of_original_.emplace(value.identity(), copy.identity());
+  if (value.is_tensor() && region_.uses_autograd) import_mark(source, value.tensor(), copy);
   // Operators read the slots of enums and quantized tensors, and not through us.
   const bool is_enum =
       value.is_object() && ir::class_of(value.object()).flavor == ir::ClassType::Flavor::Enum;
@@ -85,6 +87,18 @@ Value Importer::import_tensor(size_t index, const Tensor& tensor) {
   source.dtype = tensor.dtype();
   source.count = tensor.sizes().size();
   return dataflow_.input(symbolic_spec(index, tensor), index);
+}
+
+// A history cannot come in: what continues it is left to the interpreter and its tape.
+void Importer::import_mark(size_t source, const Tensor& tensor, const Value& copy) {
+  if (!autodiff::can_have_gradient(tensor.dtype())) return;
+  const ops::GradientMark* mark = ops::mark_in(tensor.gradient_record());
+  if (autodiff::is_derived(mark)) throw Break();
+  const bool requires_grad = mark && mark->requires_grad;
+  import_part(source, Access::RequiresGrad, 0, requires_grad);
+  const Value grad = import_part(source, Access::Grad, 0, mark ? mark->grad : Value());
+  if (mark) Autograd::mark_as_leaf(copy, requires_grad, grad);
+  marked_.push_back({copy, requires_grad, grad});
 }
 
 // Zero and one stay constants, since nearly every rule treats them apart. The strides of a dense tensor

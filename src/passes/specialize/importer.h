@@ -22,6 +22,14 @@ class Importer {
   // The source of a value that came from outside.
   std::optional<size_t> source_of(const Value& value) const;
 
+  // The tensors from outside, with the marks that they came with. Empty unless the region uses autograd.
+  struct Marked {
+    Value tensor;
+    bool requires_grad;
+    Value grad;
+  };
+  const std::vector<Marked>& marked_tensors() const { return marked_; }
+
   struct WrittenSlot {
     Value object;
     size_t slot;
@@ -43,6 +51,7 @@ class Importer {
   Value import_part(size_t parent, Source::Access access, size_t index, const Value& value);
   Value import_scalar(size_t source, const Value& value);
   Value import_tensor(size_t source, const Tensor& tensor);
+  void import_mark(size_t source, const Tensor& tensor, const Value& copy);
   Value import_container(size_t source, const Value& value);
   Value import_object(size_t source, const Object& object);
   ir::TensorSpec symbolic_spec(size_t source, const Tensor& tensor);
@@ -54,6 +63,7 @@ class Importer {
   std::unordered_map<const void*, Imported> by_copy_;
   std::unordered_map<const void*, const void*> copy_of_original_;
   std::vector<WrittenSlot> written_slots_;
+  std::vector<Marked> marked_;
 };
 
 }  // namespace rl::passes

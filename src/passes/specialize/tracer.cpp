@@ -1,9 +1,13 @@
 // Makes a region of as many instructions as stand-ins can get through.
 
+#include <unordered_set>
+
+#include "interp/recording.h"
 #include "ops/grad_mode.h"
 #include "ops/table.h"
 #include "ops/taps.h"
 #include "passes/specialize.h"
+#include "passes/specialize/autograd.h"
 #include "passes/specialize/exporter.h"
 
 namespace rl::passes {
@@ -21,16 +25,28 @@ const Symbol kIs{"aten::__is__"};
 const Symbol kIsNot{"aten::__isnot__"};
 const Symbol kIsGradEnabled{"aten::is_grad_enabled"};
 const Symbol kSnapshot{"relight::snapshot"};
+const Symbol kSetGradEnabled{"aten::set_grad_enabled"};
+
+// Thrown if a tensor's history would outlive the region, which must then end before any is recorded.
+struct HistoryEscapes {
+  size_t first_recording;
+};
 
 class Tracer : public Walker {
  public:
   Tracer(Region& region, const interp::Frame& frame, const Stabilities& stabilities)
-      : region_(region), dataflow_(region), importer_(region, dataflow_, stabilities), frame_(frame) {}
+      : region_(region), dataflow_(region), importer_(region, dataflow_, stabilities), frame_(frame) {
+    if (!region.uses_autograd) return;
+    region.grad_mode = grad_mode_;
+    autograd_.emplace(*this, dataflow_, grad_mode_, std::bind_front(&Tracer::run, this));
+  }
 
   // Moves the region's end forward one instruction at a time, so that it shows where a throw came from.
   void trace(const Code& code, size_t limit) {
-    for (region_.end = region_.begin; region_.end < limit; ++region_.end)
+    for (region_.end = region_.begin; region_.end < limit; ++region_.end) {
+      if (autograd_ && !autograd_->has_recorded()) first_recording_ = region_.end;
       step(code.instructions[region_.end], top_);
+    }
     // A failure from here on can only be blamed on the region as a whole.
     region_.end = region_.begin;
     finish(std::span(code.instructions).subspan(region_.begin, limit - region_.begin));
@@ -53,12 +69,43 @@ class Tracer : public Walker {
         if (dead < first_defined) region_.dead_registers.push_back(dead);
       }
     }
+    const size_t in_registers = exporter.tensors().size();
     for (const auto& [object, slot] : importer_.written_slots()) {
       const size_t result = exporter.add(object.object().slots[slot]);
       region_.attribute_writes.push_back({importer_.source_of(object).value(), slot, result});
     }
     importer_.separate_written_objects();
     for (const auto& alias : dataflow_.written_inputs()) exporter.write_back(*alias);
+    if (!autograd_) return;
+    write_marks(exporter);
+    check_histories(std::span(exporter.tensors()).subspan(region_.ended_call ? in_registers : 0));
+  }
+
+  void write_marks(Exporter& exporter) {
+    std::unordered_set<const void*> done;
+    const auto write = [&](const Value& tensor, bool had_flag, const Value& old_grad) {
+      const ops::GradientMark* mark = Autograd::mark_of(tensor);
+      if (!mark || !done.insert(tensor.identity()).second) return;
+      if (mark->requires_grad == had_flag && mark->grad.identity() == old_grad.identity()) return;
+      region_.mark_writes.push_back({exporter.add(tensor), exporter.add(mark->grad), mark->requires_grad});
+    };
+    const Values outliving = exporter.tensors();
+    for (const auto& [tensor, requires_grad, grad] : importer_.marked_tensors())
+      write(tensor, requires_grad, grad);
+    for (const Value& tensor : outliving) write(tensor, false, {});
+  }
+
+  // A view that loses its link to its base would not pass on the gradient of a later write.
+  void check_histories(std::span<const Value> outliving) const {
+    for (const Value& tensor : outliving) {
+      const ops::GradientMark* mark = Autograd::mark_of(tensor);
+      const autodiff::History* history = autodiff::history_in(mark);
+      if (autodiff::is_derived(mark) || (history && history->view && !region_.ended_call))
+        throw HistoryEscapes{first_recording_};
+    }
+    for (const Importer::Marked& source : importer_.marked_tensors()) {
+      if (autodiff::is_derived(Autograd::mark_of(source.tensor))) throw HistoryEscapes{first_recording_};
+    }
   }
 
   Value read_unset(Register index, Scope& scope) override {
@@ -87,7 +134,18 @@ class Tracer : public Walker {
   }
 
   Value apply_core(const ops::Operator& op, const Values& arguments) override {
-    if (op.kind == kIsGradEnabled) return region_.grad_mode.emplace(ops::grad_mode());
+    return autograd_ ? autograd_->record(op, arguments) : run(op, arguments);
+  }
+
+  Value run(const ops::Operator& op, const Values& arguments) {
+    if (op.kind == kIsGradEnabled) {
+      if (!region_.last_grad_mode) region_.grad_mode = ops::grad_mode();
+      return grad_mode_;
+    }
+    if (op.kind == kSetGradEnabled) {
+      region_.last_grad_mode = grad_mode_ = arguments[0].to_bool();
+      return {};
+    }
     if (op.kind == kCopy && op.form == ops::Operator::Form::Function) {
       dataflow_.write(arguments[0], arguments[1]);
       return arguments[0];
@@ -129,6 +187,9 @@ class Tracer : public Walker {
   const interp::Frame& frame_;
   Scope top_;
   size_t traced_ = 0;
+  bool grad_mode_ = ops::grad_mode();
+  std::optional<Autograd> autograd_;
+  size_t first_recording_ = 0;
 };
 
 }  // namespace
@@ -137,8 +198,14 @@ class Tracer : public Walker {
 Region specialize(const Code& code, size_t begin, const interp::Frame& frame, Stabilities& stabilities) {
   size_t limit = code.instructions.size();
   bool ends_at_error = false;
+  const interp::Recording* recording = interp::Recording::current();
+  // What is folded is no part of the interpreter's graph.
+  const autodiff::Override<interp::Recording*> pause(interp::Recording::current(), nullptr);
   while (true) {
     Region region{begin, begin, ends_at_error};
+    region.uses_autograd = recording != nullptr;
+    if (recording && &recording->body() == &code && limit == code.instructions.size())
+      region.ended_call = &code;
     region.graph = std::make_unique<ir::Graph>();
     region.graph->shapes = std::make_shared<ir::ShapeContext>();
     try {
@@ -147,6 +214,9 @@ Region specialize(const Code& code, size_t begin, const interp::Frame& frame, St
     } catch (const WeightWritten& written) {
       stabilities[region.sources[written.source].path] = Stability::Variable;
       continue;
+    } catch (const HistoryEscapes& escape) {
+      region.end = escape.first_recording;
+      ends_at_error = false;
     } catch (const Break&) {
       ends_at_error = false;
     } catch (const Error&) {
