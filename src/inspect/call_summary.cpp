@@ -29,19 +29,34 @@ void describe_tensors(const Value& value, Values& tensors, int depth = 0) {
   }
 }
 
+// A share of a tensor would mean nothing, so a fused step's go whole to its first part.
+void add_activations(CallSummary& summary, const runtime::Trace& trace, const std::string& top) {
+  for (const runtime::Event& event : trace.events) {
+    const runtime::Step* step = trace.step_of(event);
+    if (!step || step->bytes_written == 0) continue;
+    for (std::string path = step->node ? step->node->origin.scope() : top;;) {
+      summary.modules[path].bytes += static_cast<double>(step->bytes_written);
+      if (path.size() <= top.size()) break;
+      const size_t dot = path.rfind('.');
+      path.resize(dot == std::string::npos ? 0 : dot);
+    }
+  }
+}
+
 }  // namespace
 
 CallSummary summarize_call(const Subject& subject, const Call& call) {
   runtime::Entry& entry = call.session.entry(call.method, subject.path);
   const runtime::Trace trace = runtime::trace_call(call.session, entry, call.arguments);
-  return summarize_call(subject, call, make_profile(trace, call.session.inlined_graph(entry), subject.path));
+  return summarize_call(subject, call, trace,
+                        make_profile(trace, call.session.inlined_graph(entry), subject.path));
 }
 
-CallSummary summarize_call(const Subject& subject, const Call& call, const Profile& profile) {
+CallSummary summarize_call(const Subject& subject, const Call& call, const runtime::Trace& trace,
+                           const Profile& profile) {
   CallSummary summary{.method = call.method.name(), .arena_bytes = profile.arena_bytes};
-  for (const ModuleCost& module : profile.modules) {
-    summary.modules[module.path] = {.flops = module.total.flops, .bytes = module.total.bytes};
-  }
+  for (const ModuleCost& module : profile.modules) summary.modules[module.path].flops = module.total.flops;
+  add_activations(summary, trace, subject.path);
   for (const ModuleOutput& output : module_outputs(call.session, call.method, subject.path, call.arguments)) {
     Values tensors;
     describe_tensors(output.value, tensors);

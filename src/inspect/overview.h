@@ -3,6 +3,10 @@
 
 #include "inspect/survey.h"
 
+namespace rl::runtime {
+struct Trace;
+}
+
 namespace rl::inspect {
 
 struct Profile;
@@ -11,7 +15,7 @@ struct Profile;
 struct ModuleWork {
   std::vector<Value> outputs;  // for each time that it returned: its tensors, as records of dtype and shape
   double flops = 0;
-  double bytes = 0;  // of the tensors made
+  double bytes = 0;  // of the tensors made; a fused step's belong to its first part
 };
 
 struct CallSummary {
@@ -34,7 +38,8 @@ Overview make_overview(const Subject& subject);
 
 // The first makes the call to profile it.
 CallSummary summarize_call(const Subject& subject, const Call& call);
-CallSummary summarize_call(const Subject& subject, const Call& call, const Profile& profile);
+CallSummary summarize_call(const Subject& subject, const Call& call, const runtime::Trace& trace,
+                           const Profile& profile);
 
 std::string overview_text(const Overview& overview);
 Value overview_data(const Overview& overview);

@@ -41,16 +41,22 @@ std::vector<ir::Block*> blocks_in_eval(const ir::Node& node) {
 // The operators that make tensors, joined through the lists, tuples and branches between them.
 class Dataflow {
  public:
-  explicit Dataflow(const ir::Graph& graph) : makers_(graph.var_count()) { visit(graph.body()); }
+  explicit Dataflow(const ir::Graph& graph) : makers_(graph.var_count()) {
+    for (const ir::Var* input : graph.body().inputs) {
+      if (holds_tensors(*input->type)) makers_[input->id] = {kArgument};
+    }
+    visit(graph.body());
+  }
 
   Values nodes;  // [kind, scope, numbers of the nodes that it reads]
   Values lines;  // [scope, file, line, text]
 
  private:
-  using Makers = std::set<size_t>;
+  using Makers = std::set<int64_t>;
+  static constexpr int64_t kArgument = -1;
 
   void gather(const ir::Var* var, Makers& makers) const {
-    for (const size_t maker : makers_[var->id]) {
+    for (const int64_t maker : makers_[var->id]) {
       if (makers.size() < kMostEdges) makers.insert(maker);
     }
   }
@@ -74,7 +80,7 @@ class Dataflow {
     }
   }
 
-  size_t add(const ir::Node& node, const Makers& read) {
+  int64_t add(const ir::Node& node, const Makers& read) {
     add_line(node.origin.scope(), node.origin.range);
     for (const ir::Frame* frame = node.origin.frame.get(); frame && frame->caller;
          frame = frame->caller.get()) {
@@ -82,7 +88,7 @@ class Dataflow {
       add_line(frame->caller->path, frame->call_site);
     }
     nodes.push_back(Value::list({to_string(node.kind), node.origin.scope(), list_of(read)}));
-    return nodes.size() - 1;
+    return std::ssize(nodes) - 1;
   }
 
   void add_line(const std::string& scope, const ir::SourceRange& range) {
@@ -186,7 +192,7 @@ std::string make_report(const Subject& subject, const std::string& title, const 
   const runtime::Trace trace = runtime::trace_call(call.session, entry, call.arguments, kSecondsOfTiming);
   const Profile profile = make_profile(trace, graph, subject.path);
   Overview overview = make_overview(subject);
-  overview.call = summarize_call(subject, call, profile);
+  overview.call = summarize_call(subject, call, trace, profile);
   return page_of(title, overview, graph, timing_data(trace, profile));
 }
 

@@ -27,10 +27,11 @@ std::optional<Sizes> literal_sizes(const ir::Var* var) {
   return sizes;
 }
 
-bool is_shape(const ir::Node& node, const std::string& parameter) {
-  if (parameter == "output_size") return node.kind.unqualified().starts_with("upsample");
-  if (parameter == "end") return node.kind.unqualified() == "arange";
-  return parameter == "shape" || parameter == "sizes" || (parameter == "size" && !node.outputs.empty());
+bool is_shape(const ir::Node& node, const ir::Parameter& parameter) {
+  if (parameter.name == "output_size") return node.kind.unqualified().starts_with("upsample");
+  if (parameter.name == "end") return node.kind.unqualified() == "arange";
+  const bool is_named_so = parameter.name == "shape" || parameter.name == "size" || parameter.name == "sizes";
+  return is_named_so && parameter.type->is(ir::Type::Kind::List);
 }
 
 std::string shape_pattern(const Sizes& sizes) {
@@ -39,8 +40,12 @@ std::string shape_pattern(const Sizes& sizes) {
 
 class Surveyor {
  public:
+  // Whether another method's graph had it inlined.
+  bool has_seen(const ir::Function& method, const std::string& path) const {
+    return read_methods_.contains({path, method.name()});
+  }
+
   void read(const ir::Function& method, const std::string& path) {
-    if (!read_methods_.emplace(path, method.name()).second) return;
     const std::string name = joined_path(path, method.name());
     std::unique_ptr<ir::Graph> graph;
     try {
@@ -144,7 +149,7 @@ class Surveyor {
     }
     for (size_t i = 0; i < std::min(node.inputs.size(), op.parameters.size()); ++i) {
       const std::optional<Sizes> sizes =
-          is_shape(node, op.parameters[i].name) ? literal_sizes(node.inputs[i]) : std::nullopt;
+          is_shape(node, op.parameters[i]) ? literal_sizes(node.inputs[i]) : std::nullopt;
       if (!sizes || std::ranges::max(*sizes) <= 1 || !may_be_traced(node.origin.range)) continue;
       add(survey_.shapes, {to_string(*sizes), to_string(node.kind), node.origin});
     }
@@ -165,9 +170,14 @@ Survey survey_code(const std::vector<ModuleEntry>& modules) {
   Surveyor surveyor;
   for (const ModuleEntry& module : modules) {
     const ir::ClassType& type = ir::class_of(*module.object);
-    // Most other methods are only its helpers.
-    if (const ir::Function* forward = type.find_method("forward")) surveyor.read(*forward, module.path);
-    for (const auto& method : type.methods()) surveyor.read(*method, module.path);
+    // Forward comes first, since most other methods are only its helpers.
+    for (const bool is_forward : {true, false}) {
+      for (const auto& method : type.methods()) {
+        if ((method->name() == "forward") != is_forward) continue;
+        if (module.depth == 0 || !surveyor.has_seen(*method, module.path))
+          surveyor.read(*method, module.path);
+      }
+    }
   }
   return surveyor.finish();
 }

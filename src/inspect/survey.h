@@ -13,7 +13,7 @@ struct Finding {
 };
 
 struct MethodChange : StateChange {
-  std::string method;  // the outermost that makes it: "forward", "lstm.reset"
+  std::string method;  // of the top module, unless none of those reaches it: "forward", "lstm.reset"
 };
 
 struct Survey {

@@ -68,7 +68,7 @@ std::string describe_unsupported(const Program& program, const Instruction& reac
         std::ranges::find(missing, node->kind, [](const Missing& each) { return each.first->kind; });
     ++(found == missing.end() ? missing.emplace_back(Missing{node}) : *found).uses;
   }
-  const auto name_of = [](const Missing& each) { return unsupported_name(*each.first); };
+  const auto name_of = [](const Missing& each) { return escape(unsupported_name(*each.first)); };
   return text("unsupported operator{}: {}\n{}\n{}", missing.size() > 1 ? "s" : "",
               join(missing, ", ", name_of), uses_of(missing), kWaysOut);
 }

@@ -3,6 +3,7 @@
 import itertools
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 import torch
@@ -96,3 +97,27 @@ def test_names_stay_text():
         titles = [each["lines"] for each in drawn(listing)]
         for name in HOSTILE_NAMES:
             assert [name.replace("\n", "\\n").replace("\x1b", "\\x1b") + " (Linear)"] in titles
+
+
+def form_of(data):
+    """The keys and types of JSON, taking a list's first item for all."""
+    if isinstance(data, dict):
+        return {key: form_of(value) for key, value in data.items()}
+    return [form_of(item) for item in data[:1]] if isinstance(data, list) else type(data)
+
+
+def samples():
+    model = relight.Module("m", attributes={"total": torch.zeros(3)})
+    model.define("def forward(self, x):\n    self.total += x.softmax(0)\n    return x.relu()")
+    x = torch.ones(3)
+    return {
+        "inspect": relight.inspect(model, x),
+        "graph": relight.graph(model),
+        "plan": relight.graph(model, x),
+    }
+
+
+def test_the_json_keeps_the_form_of_version_1():
+    for name, result in samples().items():
+        sample = json.loads((Path(__file__).parent / f"samples/{name}_v1.json").read_text())
+        assert form_of(result.to_dict()) == form_of(sample)

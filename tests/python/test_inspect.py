@@ -43,6 +43,7 @@ def test_inputs_add_the_shapes_that_hooks_see(how, optimize):
         net(x)
     modules = {module["path"]: module for module in facts(model, x)["modules"]}
     assert {path: module["outputs"][0][0]["shape"] for path, module in modules.items()} == want
+    assert modules["up.1.conv"]["activation_bytes"] == x.nbytes
     assert modules["up.1.conv"]["flops"] == sum(counter.get_flop_counts()["Net.up.1.conv"].values())
 
 

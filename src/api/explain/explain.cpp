@@ -26,6 +26,12 @@ std::string utf8_of(const std::filesystem::path& path) {
   return {utf8.begin(), utf8.end()};
 }
 
+std::vector<std::filesystem::path> files_of(const Question& question) {
+  if (const auto* path = std::get_if<std::filesystem::path>(&question.model)) return {*path};
+  const auto* module = std::get_if<relight::Module>(&question.model);
+  return module ? Access::owner(*module)->model->files : std::vector<std::filesystem::path>();
+}
+
 // A question's model, read no further than it needs. It holds a loaded model's lock.
 class Opened {
  public:
@@ -123,7 +129,7 @@ void require_stage(const std::string& stage) {
 void write_report(const Question& question, const std::filesystem::path& output) {
   guarded([&] {
     const auto* path = std::get_if<std::filesystem::path>(&question.model);
-    rl::AtomicFiles files(path ? std::vector{*path} : std::vector<std::filesystem::path>());
+    rl::AtomicFiles files(rl::api::files_of(question));
     files.check(output);
     Opened model(question, need_of(question, Need::Outline));
     if (!question.method.empty()) model.method();

@@ -2,7 +2,7 @@
 const BAR_HEIGHT = 19;
 const AXIS_HEIGHT = 18;
 const ARENA_HEIGHT = 96;
-const HUES = [28, 205, 150, 265, 345, 48, 180, 100];
+const HUES = [28, 205, 345, 265, 48, 160, 10, 100, 185, 300, 75, 230];
 const zoom = { start: 0, end: timing?.duration || 1 };
 const hues = new Map();
 
@@ -44,6 +44,7 @@ class Chart {
     pen.scale(devicePixelRatio, devicePixelRatio);
     const css = getComputedStyle(canvas);
     const [saturation, lightness] = ["--bar-saturation", "--bar-lightness"].map((name) => css.getPropertyValue(name));
+    const ink = css.color;
     pen.font = `11px ${css.fontFamily}`;
     pen.textBaseline = "middle";
     for (const item of this.items) {
@@ -52,11 +53,12 @@ class Chart {
       const width = Math.min(this.x(item.end), this.width) - left;
       const [top, height] = this.place(item);
       const [hue, label] = style(item);
-      pen.globalAlpha = isWithin(item.module, chosen) ? 1 : 0.35;
+      pen.globalAlpha = isWithin(item.module, chosen) ? 1 : 0.45;
       pen.fillStyle = `hsl(${hue ?? 220} ${hue === null ? "8%" : saturation} ${lightness})`;
       pen.fillRect(left, top, width > 3 ? width - 1 : width, height > 3 ? height - 1 : height);
       if (width < 30 || height < 14) continue;
-      pen.fillStyle = css.color;
+      pen.globalAlpha = Math.max(pen.globalAlpha, 0.7);
+      pen.fillStyle = ink;
       pen.fillText(fitted(pen, visible(label), width - 8), left + 4, top + height / 2);
     }
     pen.globalAlpha = 1;
@@ -113,13 +115,14 @@ function drawAxis(pen, chart) {
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((multiple) => multiple * power >= rough);
   for (let time = Math.ceil(zoom.start / step) * step; time < zoom.end; time += step) {
+    if (chart.x(time) > chart.width - 50) break;
     pen.fillRect(chart.x(time), 2, 1, AXIS_HEIGHT - 6);
-    if (chart.x(time) < chart.width - 50) pen.fillText(formatTime(time), chart.x(time) + 5, 8);
+    pen.fillText(time ? formatTime(time) : "0", chart.x(time) + 5, 8);
   }
 }
 
 function drawCharts() {
-  if (!charts) return;
+  if (!charts || !byId("flame").clientWidth) return;
   const pen = charts.flame.draw((span) => {
     if (span.kind === "module") return [hueOf(span.module.class), span.module.parent ? span.name : span.module.class];
     return [span.kind === "operator" ? hueOf(span.name) : null, span.name.replace("aten::", "")];

@@ -1,6 +1,7 @@
 // The chosen module's dataflow: its own operators, and one box for each call of a module under it.
-const BOX = { width: 168, height: 38, gapX: 16, gapY: 20, margin: 16, letters: 25 };
+const BOX = { width: 176, height: 38, gapX: 16, gapY: 18, margin: 14, letters: 24 };
 const MOST_BOXES = 400;
+const SMALLEST_SCALE = 0.75;
 
 function svg(tag, attributes, ...children) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -16,7 +17,8 @@ function childToward(module, outer) {
 
 // In the order of the code, so each comes after those that it reads.
 function boxesOf(outer) {
-  const boxes = [];
+  const outside = { kind: "input", isOutside: true, inputs: new Set() };
+  const boxes = [outside];
   const boxOfNode = new Map();
   nodes.forEach((node, index) => {
     if (!isWithin(node.module, outer)) return;
@@ -24,11 +26,11 @@ function boxesOf(outer) {
     if (!child || boxOfNode.get(index - 1)?.child !== child) boxes.push({ child, kind: node.kind, inputs: new Set() });
     const box = boxes.at(-1);
     boxOfNode.set(index, box);
-    for (const input of node.inputs.map((number) => boxOfNode.get(number))) {
-      if (input && input !== box) box.inputs.add(input);
+    for (const input of node.inputs.map((number) => boxOfNode.get(number) ?? outside)) {
+      if (input !== box) box.inputs.add(input);
     }
   });
-  return boxes;
+  return boxes.some((box) => box.inputs.has(outside)) ? boxes : boxes.slice(1);
 }
 
 // Each box goes below its inputs, and each level is centred. Returns the size of the drawing.
@@ -45,7 +47,7 @@ function layOut(boxes) {
   }
   const rows = levels.filter(Boolean);
   const pitch = BOX.width + BOX.gapX;
-  const width = Math.max(...rows.map((row) => row.length)) * pitch + 4 * BOX.margin;
+  const width = Math.max(...rows.map((row) => row.length)) * pitch + 2 * BOX.margin;
   const pull = (box) => [...box.inputs].reduce((sum, input) => sum + input.x, 0) / box.inputs.size || width;
   rows.forEach((row, level) => {
     row.sort((a, b) => pull(a) - pull(b));
@@ -71,13 +73,13 @@ function drawEdge(from, to) {
   return svg("path", { class: "edge", d: `${d} m-3 -5 l3 5 l3 -5` });
 }
 
-function drawBox({ child, kind, x, y }) {
+function drawBox({ child, kind, isOutside, x, y }) {
   const short = (text) => (text.length > BOX.letters ? `${text.slice(0, BOX.letters - 1)}\u2026` : text);
   const label = (text, offset, name) => svg("text", { x, y: y + offset, class: name }, short(visible(text)));
   const frame = svg("rect", { x: x - BOX.width / 2, y, width: BOX.width, height: BOX.height, rx: child ? 6 : 19 });
-  if (!child) return svg("g", { class: "box" }, svg("title", {}, visible(kind)), frame, label(kind.replace("aten::", ""), 23, ""));
+  if (!child) return svg("g", { class: isOutside ? "box outside" : "box" }, svg("title", {}, visible(kind)), frame, label(kind.replace("aten::", ""), 23, ""));
   const title = svg("title", {}, visible(child.path));
-  const tensors = child.outputs?.length === 1 ? child.outputs[0] : [];
+  const tensors = outputRows(child).length === 1 ? child.outputs[0] : [];
   const lines = tensors.length === 1 ? [`${child.name} \u00b7 ${child.class}`, tensors[0].shape.join(" \u00d7 ")] : [child.name, child.class];
   return svg("a", { class: "box", href: linkTo(child) }, title, frame, label(lines[0], 16, ""), label(lines[1], 30, "detail"));
 }
@@ -87,7 +89,9 @@ function drawGraph(module) {
   const boxes = all.slice(0, MOST_BOXES);
   const view = byId("graph");
   if (!boxes.length) return view.replaceChildren(element("p", "quiet", "No tensor operators run here."));
-  const size = layOut(boxes);
+  const { width, height } = layOut(boxes);
+  const scale = Math.min(Math.max(view.clientWidth / width, SMALLEST_SCALE), 1);
+  const size = { width: width * scale, height: height * scale, viewBox: `0 0 ${width} ${height}` };
   const edges = boxes.flatMap((box) => [...box.inputs].map((input) => drawEdge(input, box)));
   view.replaceChildren(svg("svg", size, ...edges, ...boxes.map(drawBox)));
   if (all.length > boxes.length) view.prepend(element("p", "quiet", `The first ${boxes.length} of ${all.length} boxes.`));

@@ -37,7 +37,8 @@ const formatTime = (nanoseconds) => scaled(nanoseconds, 1000, [" ns", " \u00b5s"
 const formatShare = (part, whole) => `${((100 * part) / (whole || 1)).toFixed(1)}%`;
 const formatTensor = (tensor) => `${tensor.dtype}[${tensor.shape.join(", ")}]`;
 const shownPath = (path) => path || "(top)";
-const fileName = (path) => path.split(/[\\/]/).pop();
+// A file under code/ is the archive's own, and not its author's.
+const fileName = (path) => (path.startsWith("code/") ? "code/\u2026/" : "") + path.split(/[\\/]/).pop();
 
 const modules = [];
 const modulesByPath = new Map();
