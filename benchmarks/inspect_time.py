@@ -23,9 +23,7 @@ def main() -> None:
     loader = "export" if model.endswith(".pt2") else "jit"
     ours = best_seconds(PROGRAM, "inspect", model)
     theirs = best_seconds(sys.executable, "-c", f"import sys, torch; torch.{loader}.load(sys.argv[1])", model)
-    print(
-        f"relight inspect {1e3 * ours:.0f} ms, torch {1e3 * theirs:.0f} ms: {theirs / ours:.0f} times as quick"
-    )
+    print(f"relight inspect {1e3 * ours:.0f} ms, torch {1e3 * theirs:.0f} ms: {theirs / ours:.0f} times")
 
 
 if __name__ == "__main__":

@@ -2,14 +2,20 @@
 const BAR_HEIGHT = 19;
 const AXIS_HEIGHT = 18;
 const ARENA_HEIGHT = 96;
-const HUES = [28, 205, 345, 265, 48, 160, 10, 100, 185, 300, 75, 230];
 const zoom = { start: 0, end: timing?.duration || 1 };
-const hues = new Map();
 
-function hueOf(name) {
-  if (!hues.has(name)) hues.set(name, HUES[hues.size % HUES.length]);
-  return hues.get(name);
+// Gives each name the next of the hues, and then always the same.
+function palette(...hues) {
+  const given = new Map();
+  return (name) => {
+    if (!given.has(name)) given.set(name, hues[given.size % hues.length]);
+    return given.get(name);
+  };
 }
+
+const moduleHue = palette(30, 20, 40, 12, 46, 26);
+const operatorHue = palette(208, 180, 232, 160, 255, 195);
+const bufferHue = palette(165, 190, 145, 210);
 
 class Chart {
   // `place` gives an item's top and height, and `describe` the lines of its tip.
@@ -124,11 +130,11 @@ function drawAxis(pen, chart) {
 function drawCharts() {
   if (!charts || !byId("flame").clientWidth) return;
   const pen = charts.flame.draw((span) => {
-    if (span.kind === "module") return [hueOf(span.module.class), span.module.parent ? span.name : span.module.class];
-    return [span.kind === "operator" ? hueOf(span.name) : null, span.name.replace("aten::", "")];
+    if (span.kind === "module") return [moduleHue(span.module.class), span.module.parent ? span.name : span.module.class];
+    return [span.kind === "operator" ? operatorHue(span.name) : null, span.name.replace("aten::", "")];
   });
   drawAxis(pen, charts.flame);
-  charts.arena.draw((buffer) => [hueOf(buffer.module.class), buffer.module.path]);
+  charts.arena.draw((buffer) => [bufferHue(buffer.module.class), buffer.module.path]);
 }
 
 function zoomTo({ start, end }) {
