@@ -1,7 +1,6 @@
-"""Takes docs/report.png, the report for ResNet-18. It needs what scripts/test installs, and an idle machine."""
+"""Takes docs/report.png, the report for ResNet-18. Run it on an idle machine."""
 
 import io
-import sys
 import tempfile
 from pathlib import Path
 
@@ -10,11 +9,9 @@ import torchvision
 from PIL import Image
 
 import relight
+from browser import Browser
 
-ROOT = Path(__file__).resolve().parent.parent
-sys.path.insert(0, str(ROOT / "tests/python"))
-
-from browser import Browser  # noqa: E402
+ROOT = Path(__file__).resolve().parents[2]
 
 
 def main() -> None:
