@@ -1,12 +1,10 @@
 """Takes docs/report.png, the report for ResNet-18. Run it on an idle machine."""
 
-import io
 import tempfile
 from pathlib import Path
 
 import torch
 import torchvision
-from PIL import Image
 
 import relight
 from browser import Browser
@@ -21,9 +19,8 @@ def main() -> None:
         browser = Browser(Path(folder) / "profile")
         browser.open(relight.report(model, model.with_suffix(".html"), torch.randn(1, 3, 224, 224)))
         browser.evaluate("choose(moduleAt('layer2.0'))")
-        picture = Image.open(io.BytesIO(browser.screenshot()))
+        (ROOT / "docs/report.png").write_bytes(browser.screenshot())
         browser.close()
-    picture.quantize(256, Image.Quantize.FASTOCTREE).save(ROOT / "docs/report.png", optimize=True)
 
 
 if __name__ == "__main__":

@@ -325,7 +325,9 @@ def test_older_layouts(flat):
     else:
         names = "m/models/model.json", "m/data/weights/model.pt", "m/data/constants/model.pt"
     records = dict(zip(names, (parts.exported_program, parts.state_dict, parts.constants), strict=True))
-    ours = relight.load(zip_of(records | ({"version": "8.7"} if flat else {"m/archive_format": "pt2"})))
+    file = zip_of(records | ({"version": "8.7"} if flat else {"m/archive_format": "pt2"}))
+    ours = relight.load(file)
+    assert relight.inspect(file).to_dict() == relight.inspect(ours).to_dict()
     assert_agrees(ours, copy.deepcopy(net), torch.randn(3, 3, 5, 5), atol=1e-4, rtol=1e-4)
 
 
