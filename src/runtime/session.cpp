@@ -10,6 +10,7 @@
 #include "ir/prim.h"
 #include "ops/grad_mode.h"
 #include "runtime/recorder.h"
+#include "runtime/entry.h"
 #include "runtime/site.h"
 #include "runtime/state_copier.h"
 
@@ -91,6 +92,8 @@ class Entry final : public interp::Host {
   }
 
   const ir::Graph& graph() const { return *compiled_->graph; }
+  const interp::Program& program() const { return compiled_->program; }
+  const Values& constants() const { return constants_; }
 
   // Gives the call a tape if the method, or any that it may call, uses autograd.
   Value run_from_outside(std::span<const Value> arguments) {
@@ -108,16 +111,20 @@ class Entry final : public interp::Host {
   }
 
   Value call(const ir::Node& node, std::span<const Value> arguments) override {
+    return callee(node, arguments).run(arguments);
+  }
+
+  Entry& callee(const ir::Node& node, std::span<const Value> arguments) {
     const std::string& name = node.value(ir::attr::name).string();
     if (node.kind == ir::prim::CallFunction) {
       const ir::Function* function = session_.unit->find_function(name);
       if (!function) fail("there is no function {}", name);
-      return session_.entry(*function, node.origin.scope()).run(arguments);
+      return session_.entry(*function, node.origin.scope());
     }
     const ir::Function* method =
         arguments[0].is_object() ? ir::class_of(arguments[0].object()).find_method(name) : nullptr;
     if (!method) fail("unsupported method: {} of {}", name, *node.inputs[0]->type);
-    return session_.entry(*method, receiver_path(node)).run(arguments);
+    return session_.entry(*method, receiver_path(node));
   }
 
   size_t accelerate(interp::Interpreter& interpreter, const interp::Code& code, size_t index) override {
@@ -136,6 +143,13 @@ class Entry final : public interp::Host {
   std::optional<interp::AutogradUse> autograd_use_;
   std::atomic<bool> is_running_ = false;
 };
+
+const interp::Program& program_of(const Entry& entry) { return entry.program(); }
+const Values& constants_of(const Entry& entry) { return entry.constants(); }
+
+Entry& callee_of(Entry& entry, const ir::Node& call, std::span<const Value> arguments) {
+  return entry.callee(call, arguments);
+}
 
 Entry& Session::State::entry(const ir::Function& method, const std::string& path) {
   const std::pair key(&method, path);
