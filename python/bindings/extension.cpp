@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "lazy.h"
 #include "values.h"
 
 namespace relight::python {
@@ -72,6 +73,7 @@ NB_MODULE(_native, module) {
   bind_graphs(module);
   bind_modules(module);
   bind_observing(module);
+  bind_lazy(module);
   bind_plugins(module);
   bind_explain(module);
   bind_exporting(module);

@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "call.h"
+#include "lazy.h"
 
 namespace relight::python {
 namespace {
@@ -16,6 +17,7 @@ using namespace nb::literals;
 template <class Callee, auto kRun>
 nb::object run(const Callee& callee, const nb::args& args, const nb::kwargs& kwargs) {
   const Call call(args, kwargs);
+  const detail::AtSourceLine line(call.arrays == Arrays::Lazy ? callers_line() : nullptr);
   return to_python(without_gil([&] { return (callee.*kRun)(call.positional, call.keywords); }), call.arrays);
 }
 
@@ -81,17 +83,17 @@ void load_state_dict(const Module& module, nb::handle mapping, bool strict) {
   if (!nb::hasattr(mapping, "items")) {
     throw Error(std::string("a state dict must map names to tensors, got ") + nb::inst_name(mapping).c_str());
   }
-  StateDict state;
+  std::vector<Keyword> state;
   Arrays arrays = Arrays::Numpy;
   for (const nb::handle item : mapping.attr("items")()) {
     const std::string name = from_python(item[0], arrays).to_string();
     const Value value = from_python(item[1], arrays);
-    if (value.kind() != Value::Kind::Tensor) {
+    if (value.kind() != Value::Kind::Tensor && !lazy::is_array(value)) {
       throw Error(name + " must be a tensor, got " + nb::inst_name(item[1]).c_str());
     }
-    state.emplace_back(name, value.to_tensor());
+    state.push_back({name, value});
   }
-  without_gil([&] { module.load_state_dict(state, strict); });
+  without_gil([&] { lazy::load_state_dict(module, state, strict); });
 }
 
 nb::dict extra_files(const Module& module) {

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "lazy.h"
 #include "relight/gradients.h"
 
 namespace relight::python {
@@ -29,7 +30,7 @@ class Reader {
     if (PyTuple_Check(object.ptr())) return Value::tuple(items(object));
     if (PyDict_Check(object.ptr())) return Value::dict(entries(object));
     if (std::optional<Tensor> tensor = from_torch(object)) {
-      arrays_ = Arrays::Torch;
+      if (arrays_ != Arrays::Lazy) arrays_ = Arrays::Torch;
       return remembered(object, *tensor);
     }
     return uncommon(object);
@@ -62,6 +63,10 @@ class Reader {
 
   Value uncommon(nb::handle object) {
     PyObject* pointer = object.ptr();
+    if (const lazy::Array* array = as_lazy_array(object)) {
+      arrays_ = Arrays::Lazy;
+      return *array;
+    }
     if (nb::isinstance<Object>(object)) return nb::cast<const Object&>(object);
     if (nb::isinstance<Opaque>(object)) return nb::cast<const Opaque&>(object).value;
     if (PyFloat_Check(pointer)) return PyFloat_AsDouble(pointer);
@@ -161,7 +166,7 @@ nb::object to_python(const Value& value, Arrays arrays) {
       return arrays == Arrays::Torch ? torch_device(value.to_string()) : decoded(value.to_string());
     case Kind::Tensor:
       if (arrays == Arrays::Torch) return to_torch(value.to_tensor());
-      return to_numpy(value.to_tensor(), arrays == Arrays::Numpy);
+      return to_numpy(value.to_tensor(), arrays != Arrays::ReadOnlyNumpy);
     case Kind::List:
     case Kind::Tuple: return sequence_to_python(value, arrays);
     case Kind::Dict: return dict_to_python(value, arrays);
@@ -171,7 +176,7 @@ nb::object to_python(const Value& value, Arrays arrays) {
     }
     case Kind::Opaque: break;
   }
-  return nb::cast(Opaque{value});
+  return lazy::is_array(value) ? to_python(lazy::Array(value)) : nb::cast(Opaque{value});
 }
 
 }  // namespace relight::python

@@ -7,9 +7,9 @@
 namespace relight::python {
 
 // What tensors become.
-enum class Arrays : uint8_t { Numpy, ReadOnlyNumpy, Torch };
+enum class Arrays : uint8_t { Numpy, ReadOnlyNumpy, Torch, Lazy };
 
-// Sets `arrays` to Torch if it meets a torch.Tensor.
+// Sets `arrays` to Torch if it meets a torch.Tensor, and to Lazy if it meets a lazy array.
 Value from_python(nb::handle object, Arrays& arrays);
 nb::object to_python(const Value& value, Arrays arrays);
 

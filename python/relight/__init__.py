@@ -6,7 +6,7 @@ import io
 import os
 from typing import IO, Literal, SupportsIndex
 
-from relight import _native
+from relight import _native, lazy
 from relight._explain import GraphListing, Inspection, graph, inspect, report
 from relight._export import ExportResult, export
 from relight._gradients import RequiresGrad
@@ -53,6 +53,7 @@ __all__ = [
     "fallback_operators",
     "graph",
     "inspect",
+    "lazy",
     "load",
     "load_plugin",
     "profile",

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/copies.h"
+#include "api/lazy/arguments.h"
 #include "base/dict.h"
 
 namespace rl::api {
@@ -64,12 +65,12 @@ const relight::Value* find_keyword(std::span<const relight::Keyword> keywords, c
 }
 
 Value argument_for(const ir::Parameter& parameter, const relight::Value* given, const ir::Schema& schema,
-                   const Model& model) {
+                   const Model& model, LazyArrays arrays) {
   if (!given) {
     if (!parameter.default_value) refuse(schema, "missing argument '{}'", parameter.name);
     return *parameter.default_value;
   }
-  std::optional<Value> value = admitted(*given, *parameter.type, model);
+  std::optional<Value> value = admitted(*given, *parameter.type, model, arrays);
   if (!value) {
     refuse(schema, "argument '{}' must be {}, got {}", parameter.name, *parameter.type, type_name_of(*given));
   }
@@ -95,11 +96,14 @@ std::optional<Value> coerced(const Value& value, const ir::Type& type) {
   return std::nullopt;
 }
 
-std::optional<Value> admitted(const relight::Value& value, const ir::Type& type, const Model& model) {
+std::optional<Value> admitted(const relight::Value& value, const ir::Type& type, const Model& model,
+                              LazyArrays arrays) {
   const Held& held = Access::open(value);
   if (held.owner && held.owner->model->unit != model.unit && holds_object(held.value)) {
     fail("an object of one model cannot be given to another that was loaded separately");
   }
+  if (arrays == LazyArrays::Computed && holds_lazy_array(held.value))
+    return coerced(without_lazy_arrays(held.value), type);
   return coerced(held.value, type);
 }
 
@@ -114,7 +118,8 @@ std::string signature_of(const ir::Schema& method) {
 }
 
 Arguments::Arguments(const Receiver& receiver, const ir::Schema& schema,
-                     std::span<const relight::Value> positional, std::span<const relight::Keyword> keywords) {
+                     std::span<const relight::Value> positional, std::span<const relight::Keyword> keywords,
+                     LazyArrays arrays) {
   const size_t count = schema.parameters.size();
   if (count == 0) fail("{} cannot be called on an instance: it has no parameter for it", schema.name);
   check_positional(schema, positional.size());
@@ -126,7 +131,7 @@ Arguments::Arguments(const Receiver& receiver, const ir::Schema& schema,
     const ir::Parameter& parameter = schema.parameters[index];
     const relight::Value* given =
         index <= positional.size() ? &positional[index - 1] : find_keyword(keywords, parameter.name);
-    values_[index] = argument_for(parameter, given, schema, *receiver.model);
+    values_[index] = argument_for(parameter, given, schema, *receiver.model, arrays);
   }
 }
 

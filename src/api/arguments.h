@@ -10,8 +10,12 @@ namespace rl::api {
 // The value as one of `type`, or nothing if it does not fit. A number passes for a wider one, a list and a
 // tuple for each other, and "cpu" for a device.
 std::optional<Value> coerced(const Value& value, const ir::Type& type);
+
+enum class LazyArrays : uint8_t { Computed, Kept };
+
 // The same for a caller's value, which must hold no object of another model.
-std::optional<Value> admitted(const relight::Value& value, const ir::Type& type, const Model& model);
+std::optional<Value> admitted(const relight::Value& value, const ir::Type& type, const Model& model,
+                              LazyArrays arrays = LazyArrays::Computed);
 
 // "List[int]", for an error.
 std::string type_name_of(const relight::Value& value);
@@ -23,7 +27,7 @@ std::string signature_of(const ir::Schema& method);
 class Arguments {
  public:
   Arguments(const Receiver& receiver, const ir::Schema& schema, std::span<const relight::Value> positional,
-            std::span<const relight::Keyword> keywords);
+            std::span<const relight::Keyword> keywords, LazyArrays arrays = LazyArrays::Computed);
   Arguments(const Arguments&) = delete;
   Arguments& operator=(const Arguments&) = delete;
 

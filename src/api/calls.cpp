@@ -1,5 +1,6 @@
 #include "api/arguments.h"
 #include "api/copies.h"
+#include "api/lazy/arguments.h"
 #include "base/convert.h"
 #include "frontend/script/compiler.h"
 
@@ -22,16 +23,19 @@ void resolve(const Receiver& receiver, Callee& callee) {
   callee.entry = &receiver.model->session->entry(*callee.function, receiver.path);
 }
 
-Value run(const Receiver& receiver, Callee& callee, Positional positional, Keywords keywords) {
+Value run(const Receiver& receiver, Callee& callee, Positional positional, Keywords keywords,
+          LazyArrays arrays) {
   resolve(receiver, callee);
-  const Arguments arguments(receiver, *callee.schema, positional, keywords);
+  const Arguments arguments(receiver, *callee.schema, positional, keywords, arrays);
+  if (std::ranges::any_of(arguments.values(), holds_lazy_array))
+    return call_lazily(*receiver.model->session, *callee.entry, arguments.values());
   return receiver.model->session->call(*callee.entry, arguments.values());
 }
 
 relight::Value call(const Owner& owner, Callee& callee, Positional positional, Keywords keywords) {
   return guarded([&] {
     const auto lock = owner->lock();
-    const Value result = run(*owner, callee, positional, keywords);
+    const Value result = run(*owner, callee, positional, keywords, LazyArrays::Kept);
     return publish(detached(result, owner->model->session->root()), owner,
                    callee.schema->results[0].type.get());
   });
@@ -126,7 +130,8 @@ void Method::run_into(Span<Value> arguments, Span<Tensor> outputs) const {
   rl::api::guarded([&] {
     const detail::Receiver& receiver = *Access::owner_of_view(*this);
     const auto lock = receiver.lock();
-    rl::api::write_outputs(rl::api::run(receiver, *binding_, arguments, {}), outputs);
+    rl::api::write_outputs(rl::api::run(receiver, *binding_, arguments, {}, rl::api::LazyArrays::Computed),
+                           outputs);
   });
 }
 

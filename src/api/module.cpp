@@ -5,6 +5,7 @@
 #include "api/copies.h"
 #include "api/custom_operator.h"
 #include "api/handles.h"
+#include "api/lazy/arguments.h"
 #include "base/parallel.h"
 #include "base/system.h"
 #include "frontend/pt2/pt2.h"
@@ -85,7 +86,8 @@ relight::Object new_module(std::string_view name, const relight::Options& option
   ir::ClassType& type = unit->add_class(text("__torch__.{}", name), ir::ClassType::Flavor::Module);
   Values slots;
   add_attribute(type, slots, "training", true);
-  for (const auto& [field, value] : attributes) add_attribute(type, slots, field, Access::open(value).value);
+  for (const auto& [field, value] : attributes)
+    add_attribute(type, slots, field, without_lazy_arrays(Access::open(value).value));
   return start({.unit = unit, .root = Value(make_ref<Object>(&type, std::move(slots)))}, checked(options));
 }
 
