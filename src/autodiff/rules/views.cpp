@@ -64,9 +64,16 @@ void add_view_rules(RuleTable& table) {
   table.rule("permute", {{"self", R"(
       order = [ops.relight.wrap_axis(axis, len(dims)) for axis in dims]
       return grad.permute([order.index(axis) for axis in range(len(order))]))"}});
-  table.rule(
-      "relight::write_view",
-      {{"base", "ops.relight.write_view(grad, grad.new_zeros([]), base_stride, size, stride, offset)"}});
+  table.rule("relight::write_view",
+             {{"base", "ops.relight.write_view(grad, grad.new_zeros([]), base_stride, size, stride, offset)"},
+              {"source", R"(
+      order: List[int] = []
+      for axis in range(len(base_stride)):
+          order.insert(sum([int(base_stride[other] > base_stride[axis]) for other in order]), axis)
+      places = torch.full([], offset, dtype=4)
+      for axis in range(len(size)):
+          places = places.unsqueeze(-1) + torch.arange(size[axis]) * stride[axis]
+      return grad.permute(order).take(places))"}});
   add_slices(table);
   add_joins(table);
 }
