@@ -31,14 +31,18 @@ def array(source: Any, dtype: Any = None) -> Array:
         result = source.copy()
     elif hasattr(source, "__dlpack__"):
         result = native.array(source)
-    elif isinstance(source, (list, tuple)) and source and all(isinstance(item, Array) for item in source):
-        result = TABLE["stack"](source)
+    elif _holds_array(source):  # through NumPy, they would be computed and lose their gradients
+        result = TABLE["stack"]([array(item) for item in source])
     else:
         values = np.asarray(source)
         if dtype is None and _is_plain_python(source) and values.dtype.kind in "fc":
             values = values.astype(np.float32 if values.dtype.kind == "f" else np.complex64)
         result = native.array(values)
     return result if dtype is None or result._code == code_of(dtype) else result.astype(dtype)
+
+
+def _holds_array(source: Any) -> bool:
+    return isinstance(source, Array) or (isinstance(source, (list, tuple)) and any(map(_holds_array, source)))
 
 
 def _is_plain_python(source: Any) -> bool:
