@@ -99,6 +99,7 @@ struct Operation : Node {
   std::vector<Edge> edges;
   ir::Origin origin;
   uint32_t result_count = 0;
+  bool was_deferred = false;  // a sync has run it and kept no result
 
   // What its rule reads for the gradients of the arguments in `wanted`.
   autodiff::Mask wanted = 0;

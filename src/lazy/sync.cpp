@@ -86,14 +86,14 @@ class Syncer {
     deferred_.resize(operations.size());
     for (size_t index = operations.size(); index-- > 0;) {
       Operation& operation = *operations[index];
-      // Only an earlier batch gives a slot. Deferring again and again would make a long chain quadratic.
-      const bool is_rerun = std::exchange(operation.slot, static_cast<uint32_t>(index)) != 0;
+      operation.slot = static_cast<uint32_t>(index);
       for (const Edge* edge = operation.first_output; edge; edge = edge->next) {
         Variable& result = result_of(*edge);
         const Need need = need_of(result);
         if (need == Need::None) continue;
-        if (can_defer(operation, result, need, is_rerun)) {
+        if (can_defer(operation, result, need)) {
           deferred_[index] = need;
+          operation.was_deferred = true;
         } else {
           batch_.outputs.push_back(&result);
         }
@@ -118,10 +118,11 @@ class Syncer {
     return need;
   }
 
-  bool can_defer(const Operation& operation, const Variable& result, Need need, bool is_rerun) const {
+  bool can_defer(const Operation& operation, const Variable& result, Need need) const {
     if (need == Need::Now) return false;
     if (is_view(operation) || operation.kind == kFull) return true;
-    if (need != Need::Gradient || is_rerun || !is_elementwise(operation)) return false;
+    // Deferring it again and again would make the gradient of a long chain quadratic.
+    if (need != Need::Gradient || operation.was_deferred || !is_elementwise(operation)) return false;
     // Any other reader has it in memory anyway.
     for (const Edge* edge = result.first_output; edge; edge = edge->next) {
       if (edge->to->mark == mark_ && !is_elementwise(static_cast<const Operation&>(*edge->to))) return false;
