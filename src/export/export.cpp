@@ -1,6 +1,7 @@
 #include "export/export.h"
 
 #include "base/error.h"
+#include "export/pytorch/source.h"
 
 namespace rl::exporting {
 namespace {
@@ -13,6 +14,7 @@ struct Format {
 const std::vector<Format>& formats() {
   static const std::vector<Format> all = {
       // One line for each target.
+      {".py", pytorch::write_source},
   };
   return all;
 }

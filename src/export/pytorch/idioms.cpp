@@ -1,0 +1,187 @@
+#include <algorithm>
+#include <map>
+
+#include "export/pytorch/layout.h"
+#include "export/pytorch/rewrites.h"
+
+namespace rl::pytorch {
+namespace {
+
+using Kind = Stmt::Kind;
+
+bool is_same(const ExprPtr& a, const ExprPtr& b) { return on_one_line(a) == on_one_line(b); }
+
+// Where only truth matters, bool() says nothing.
+ExprPtr as_test(const ExprPtr& test) {
+  if (test->is(Expr::Kind::Call) && test->parts[0]->is(Expr::Kind::Global, "bool")) return test->parts[1];
+  if (test->is(Expr::Kind::Unary, "not ")) return unary("not ", as_test(test->parts[0]));
+  if (!test->is(Expr::Kind::Binary, "and") && !test->is(Expr::Kind::Binary, "or")) return test;
+  return binary(as_test(test->parts[0]), test->text, as_test(test->parts[1]));
+}
+
+// The name of the method, if the expression calls one with a single positional argument.
+std::string_view method_with_operand(const Expr& expr) {
+  const bool fits = expr.is(Expr::Kind::Call) && expr.parts.size() == 2 &&
+                    expr.parts[0]->is(Expr::Kind::Attribute) && expr.role == Expr::Role::InPlace &&
+                    !expr.parts[1]->is(Expr::Kind::Keyword);
+  return fits ? std::string_view(expr.parts[0]->text) : std::string_view();
+}
+
+// x = x.add_(y) is x += y, and x[i].copy_(y) is x[i] = y.
+void use_assignment_syntax(Stmt& stmt) {
+  static const std::map<std::string_view, std::string> updates = {
+      {"add_", "+="}, {"sub_", "-="}, {"mul_", "*="}, {"div_", "/="}};
+  const ExprPtr value = stmt.value;
+  const bool assigns_name = stmt.is(Kind::Assign) && stmt.target->is(Expr::Kind::Name);
+  if (assigns_name && value->role == Expr::Role::Number && is_same(stmt.target, value->parts[0])) {
+    stmt = {.kind = Kind::Update, .value = value->parts[1], .target = stmt.target, .text = value->text + "="};
+    return;
+  }
+  const std::string_view method = method_with_operand(*value);
+  if (method.empty() || effect_of(value->parts[1]) == Effect::Writes) return;
+  const ExprPtr receiver = value->parts[0]->parts[0];
+  const bool stands_alone = stmt.is(Kind::Evaluate);
+  if (stands_alone && receiver->role == Expr::Role::View && effect_of(receiver) != Effect::Writes &&
+      (method == "copy_" || method == "fill_")) {
+    stmt = assignment(receiver, value->parts[1]);
+  } else if (updates.contains(method) && assigns_name && is_same(stmt.target, receiver)) {
+    stmt = {.kind = Kind::Update, .value = value->parts[1], .target = receiver, .text = updates.at(method)};
+  }
+}
+
+bool continues(const Stmts& body) {
+  return std::ranges::any_of(body, [](const Stmt& stmt) {
+    return stmt.is(Kind::Continue) ||
+           (!stmt.is_loop() && (continues(stmt.body) || continues(stmt.otherwise)));
+  });
+}
+
+// The IR tests a loop's condition once before it and again at the end of each trip.
+bool recover_while(Stmt& loop, const ExprPtr& first_test) {
+  if (!loop.is(Kind::While) || !loop.value->is(Expr::Kind::Literal) || loop.body.empty()) return false;
+  const Stmt& last = loop.body.back();
+  const bool only_breaks =
+      last.is(Kind::If) && last.otherwise.empty() && last.body.size() == 1 && last.body[0].is(Kind::Break);
+  if (!only_breaks || !is_same(negated(last.value), first_test) || continues(loop.body)) return false;
+  loop.value = negated(last.value);
+  loop.body.pop_back();
+  return true;
+}
+
+bool assigns(const Stmts& block, const std::string& name) {
+  bool found = false;
+  visit_statements(block, [&](const Stmt& stmt) {
+    visit(stmt.target, [&](const Expr& part) {
+      found |= part.is(Expr::Kind::Name, name) && !stmt.target->is(Expr::Kind::Subscript);
+    });
+  });
+  return found;
+}
+
+size_t mentions(const Stmt& stmt, const std::string& name) {
+  size_t count = 0;
+  visit(stmt, [&](const Expr& part) { count += part.is(Expr::Kind::Name, name); });
+  return count;
+}
+
+// An archive has a `for` that can end early as `i = 0`, then `if n > 0:` around a loop that counts.
+bool recover_counter(Stmt& branch, const Stmts& done) {
+  if (!branch.value->is(Expr::Kind::Binary, ">") || !branch.value->parts[1]->is(Expr::Kind::Literal, "0"))
+    return false;
+  for (auto earlier = done.rbegin(); earlier != done.rend() && earlier->is(Kind::Assign); ++earlier) {
+    if (!earlier->target->is(Expr::Kind::Name)) break;
+    if (earlier->value->is(Expr::Kind::Literal, "0") &&
+        recover_while(branch.body[0], binary(earlier->target, "<", branch.value->parts[0])))
+      return true;
+    if (mentions(branch.body[0].body.empty() ? branch : evaluation(branch.body[0].body.back().value),
+                 earlier->target->text))
+      break;
+  }
+  return false;
+}
+
+// `i = 0`, then `while i < n:` that ends with `i += 1`, is a `for` if nothing else touches either.
+void recover_for(Stmts& block, const Stmt& definition) {
+  for (size_t at = 0; at < block.size(); ++at) {
+    Stmt& loop = block[at];
+    recover_for(loop.body, definition);
+    recover_for(loop.otherwise, definition);
+    if (at == 0 || !loop.is(Kind::While) || !loop.value->is(Expr::Kind::Binary, "<") || loop.body.empty())
+      continue;
+    const ExprPtr counter = loop.value->parts[0];
+    const ExprPtr limit = loop.value->parts[1];
+    const Stmt step{.kind = Kind::Update, .value = literal("1"), .target = counter, .text = "+="};
+    const Stmts body(loop.body.begin(), loop.body.end() - 1);
+    const bool is_counted = loop.value->role == Expr::Role::Count && counter->is(Expr::Kind::Name) &&
+                            limit->parts.empty() &&
+                            fingerprint(block[at - 1]) == fingerprint(assignment(counter, literal("0"))) &&
+                            fingerprint(loop.body.back()) == fingerprint(step);
+    if (!is_counted || continues(body) || assigns(body, counter->text) || assigns(body, limit->text) ||
+        mentions(definition, counter->text) != mentions(loop, counter->text) + 1) {
+      continue;
+    }
+    loop = {Kind::For, call("range", {limit}), counter, body};
+    block.erase(block.begin() + static_cast<ptrdiff_t>(--at));
+  }
+}
+
+// Removes the jumps that lead where control would go anyway.
+void drop_final(Stmts& block, Kind jump) {
+  if (block.empty()) return;
+  Stmt& last = block.back();
+  if (last.is(jump) && (!last.value || last.value->is(Expr::Kind::Literal, "None"))) return block.pop_back();
+  if (!last.is(Kind::If) && !last.is(Kind::With)) return;
+  drop_final(last.body, jump);
+  drop_final(last.otherwise, jump);
+}
+
+void swap_sides(Stmt& branch) {
+  branch.value = negated(branch.value);
+  std::swap(branch.body, branch.otherwise);
+}
+
+void add_branch(Stmt branch, Stmts& done) {
+  branch.value = as_test(branch.value);
+  const bool ends_chain =
+      branch.otherwise.size() == 1 && branch.otherwise[0].is(Kind::Raise) && branch.body.size() > 1;
+  const bool exits_second = always_leaves(branch.otherwise) && !always_leaves(branch.body) && !ends_chain;
+  if ((branch.body.empty() && !branch.otherwise.empty()) || exits_second) swap_sides(branch);
+  if (branch.otherwise.empty() && branch.body.size() == 1 &&
+      (recover_while(branch.body[0], branch.value) || recover_counter(branch, done))) {
+    return done.push_back(std::move(branch.body[0]));
+  }
+  if (branch.body.empty() && effect_of(branch.value) != Effect::Writes) return;
+  Stmts rest;
+  if (always_leaves(branch.body)) rest.swap(branch.otherwise);
+  done.push_back(std::move(branch));
+  std::ranges::move(rest, std::back_inserter(done));
+}
+
+void rewrite(Stmts& block) {
+  Stmts done;
+  for (Stmt& stmt : block) {
+    if (stmt.is_loop()) drop_final(stmt.body, Kind::Continue);
+    rewrite(stmt.body);
+    rewrite(stmt.otherwise);
+    if (stmt.is(Kind::If)) {
+      add_branch(std::move(stmt), done);
+      continue;
+    }
+    const bool assigns_name = stmt.is(Kind::Assign) && stmt.target->is(Expr::Kind::Name);
+    if (assigns_name && stmt.value->is(Expr::Kind::Name, stmt.target->text)) continue;
+    if (stmt.is(Kind::Assign) || stmt.is(Kind::Evaluate)) use_assignment_syntax(stmt);
+    done.push_back(std::move(stmt));
+  }
+  block = std::move(done);
+}
+
+}  // namespace
+
+void apply_idioms(Stmt& definition) {
+  const bool returns_nothing = definition.target && definition.target->is(Expr::Kind::Literal, "None");
+  if (returns_nothing) drop_final(definition.body, Kind::Return);
+  rewrite(definition.body);
+  recover_for(definition.body, definition);
+}
+
+}  // namespace rl::pytorch
