@@ -157,6 +157,18 @@ def test_torchscript_meanings(export):
     assert_exports(export, scripted(source), ("é z", 3, 1.0, torch.randn(2)))
 
 
+def test_gradients_in_forward(export):
+    source = """
+    def forward(self, x: Tensor):
+        p = x.detach().requires_grad_(True)
+        slope = torch.autograd.grad([p.sin().sum()], [p])[0]
+        p.square().sum().backward()
+        return slope, p.grad
+    """
+    x = torch.randn(3)
+    assert_same(export(scripted(source))(x), (x.cos(), 2 * x))
+
+
 LAYERS = [
     (nn.Conv1d(4, 6, 3, stride=2, groups=2, bias=False), (2, 4, 9)),
     (nn.Conv2d(4, 2, (3, 1), padding="same", dilation=2), (2, 4, 7, 7)),

@@ -13,8 +13,7 @@ constexpr std::string_view kExceptions =
 // Old archives call these, and PyTorch has since removed them.
 constexpr std::string_view kRemoved = "_adaptive_avg_pool1d cholesky fft ifft irfft qr rfft solve symeig";
 // These are not in PyTorch's dispatcher, or work only inside its interpreter.
-constexpr std::string_view kInternal =
-    "ConstantMKLDNNTensor Delete backward id mkldnn_convolution percentFormat";
+constexpr std::string_view kInternal = "ConstantMKLDNNTensor Delete id mkldnn_convolution percentFormat";
 constexpr std::string_view kMetadata =
     "device dim dtype is_complex is_cpu is_cuda is_floating_point is_nested layout len numel size sym_size";
 

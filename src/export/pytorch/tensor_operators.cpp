@@ -101,7 +101,9 @@ ExprPtr Translator::tensor_query(const ir::Node& node) {
     return subscript(attribute(tensor, "shape"), {value(node.inputs[1])});
   }
   if (renamed.contains(name)) return attribute(tensor, renamed.at(name));
-  if (is_among(name, kProperties)) return attribute(tensor, name);
+  if (is_among(name, kProperties) || is_among(name, "grad is_leaf")) return attribute(tensor, name);
+  if (is_among(name, "backward retain_grad"))
+    return method_call(tensor, name, arguments(node, *node.schema, 1));
   if (name == "tolist") return method_call(tensor, "tolist");
   if (is_among(name, "ScalarImplicit _local_scalar_dense")) return method_call(tensor, "item");
   if (name == "is_contiguous" && node.inputs.size() == 1) return method_call(tensor, name);
@@ -177,7 +179,8 @@ ExprPtr Translator::reordered_function(const ir::Node& node) {
                 {value(node.inputs[0]),
                  keyword("indexing", node.inputs.size() > 1 ? value(node.inputs[1]) : literal("\"ij\""))});
   }
-  if (name == "grad") return call("torch.autograd.grad", arguments(node, *node.schema, 0));
+  if (is_among(name, "backward grad"))
+    return call("torch.autograd." + name, arguments(node, *node.schema, 0));
   if (name == "stft" && holds(input_named(node, "return_complex"), {})) {
     fail("stft without return_complex is no longer in PyTorch");
   }
