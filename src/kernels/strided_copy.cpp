@@ -76,8 +76,13 @@ void StridedCopy::copy_tile(const std::byte* from, std::byte* to, int64_t rows, 
     transpose(from_floats, tiles_.stride(kFrom), to_floats, tiles_.row_stride(kTo), length, rows);
     return;
   }
+  const bool moves_bytes = from_dtype_ == to_dtype_ && tiles_.stride(kFrom) == 1 && tiles_.stride(kTo) == 1;
   for (int64_t row = 0; row < rows; ++row) {
     std::byte* target = to + row * tiles_.row_stride(kTo) * to_size_;
+    if (moves_bytes) {
+      std::memmove(target, from + row * tiles_.row_stride(kFrom) * from_size_, length * to_size_);
+      continue;
+    }
     convert(from + row * tiles_.row_stride(kFrom) * from_size_, from_dtype_, tiles_.stride(kFrom), target,
             to_dtype_, tiles_.stride(kTo), method_ == Method::Fill ? 1 : length);
     if (method_ == Method::Fill) repeat_first(target, to_size_, length * to_size_);

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/convert.h"
+#include "kernels/row_math.h"
 #include "ops/rules.h"
 
 namespace rl::ops {
@@ -104,6 +105,34 @@ Tensor readable_by_lanes(const Tensor& input, const Tensor& output, Steps& steps
   return steps.arranged(input, DType::Float32, order);
 }
 
+// A form's constants are floats, so the numbers that may be its lanes become tensors, and any other must be
+// exact.
+bool bind_doubles(const Elementwise& op, Values operands, const Tensor& output, Steps& steps) {
+  for (size_t i = 0; i < operands.size(); ++i) {
+    Value& operand = operands[i];
+    if (i < 2 && !operand.is_tensor()) operand = number_as_tensor(operand, DType::Float64);
+    if (operand.is_tensor() ? operand.tensor().dtype() != DType::Float64 : !identical(operand, 1))
+      return false;
+  }
+  const MaybeLanes form = op.lanes(operands);
+  if (!form || !kernels::maps_doubles(form->op.code)) return false;
+  const Tensor x = operands[form->x].tensor();
+  const Tensor y = operands[form->op.is_unary() ? form->x : form->y].tensor();
+  const StridedLoop loop({output, x, y});
+  if (loop.stride(1) > 1 || loop.stride(2) > 1) return false;
+  constexpr int64_t kTile = 8192;
+  steps.add([x, y, output, code = form->op.code,
+             tiles = kernels::TileLoop(loop, 3, {kTile, kTile, 2 * kTile})] {
+    double* out = output.mutable_data<double>();
+    tiles.run([&](const kernels::TileLoop::Tile& tile) {
+      kernels::map_doubles(code, {x.data<double>() + tile.offsets[1], tiles.row_stride(1), tiles.stride(1)},
+                           {y.data<double>() + tile.offsets[2], tiles.row_stride(2), tiles.stride(2)},
+                           {out + tile.offsets[0], tiles.row_stride(0), 1}, tile.rows, tile.length);
+    });
+  });
+  return true;
+}
+
 template <class Choose>
 Declaration declare(Table& table, std::string_view schema, Choose choose) {
   const Rule rule = [choose](Args args) -> Specs { return result_spec(choose(args), operands_of(args)); };
@@ -147,6 +176,7 @@ void bind_elementwise(const Elementwise& op, const Values& operands, const Tenso
   if (op.lanes && common == DType::Float32) {
     if (const MaybeLanes form = op.lanes(operands)) return bind_form(*form, operands, output, steps);
   }
+  if (op.lanes && common == DType::Float64 && bind_doubles(op, operands, output, steps)) return;
   // Only a comparison rounds its numbers to a 16-bit float.
   const DType cast = output.dtype() == DType::Bool ? common : arithmetic_dtype(common);
   bind_scalar_loop(loop_for(op, common), operands, cast, output, steps);

@@ -7,6 +7,7 @@
 #include "base/element.h"
 #include "base/parallel.h"
 #include "base/strided_loop.h"
+#include "kernels/row_math.h"
 #include "ops/rules.h"
 
 namespace rl::ops {
@@ -68,6 +69,12 @@ T combined(T old, T value) {
 template <Combine kCombine, class T>
 void write_run(Run run, const std::byte* from, std::byte* to, const int64_t* offsets, int64_t length) {
   const T* values = reinterpret_cast<const T*>(from);
+  if constexpr (kCombine == Combine::Add && std::is_floating_point_v<T>) {
+    static constexpr T kOne = 1;
+    if (run.is_one_block())
+      return kernels::add_products({values, 0, 1}, {&kOne, 0, 0},
+                                   kernels::Rows<T>{reinterpret_cast<T*>(to) + *offsets, 0, 1}, 1, length);
+  }
   for (int64_t i = 0; i < length; ++i) {
     T& element = reinterpret_cast<T*>(to)[i * run.origin_stride + offsets[i * run.offset_stride]];
     element = combined<kCombine>(element, values[i * run.value_stride]);

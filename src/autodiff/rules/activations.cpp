@@ -16,7 +16,7 @@ constexpr std::pair<const char*, const char*> kActivations[] = {
     {"softplus", "torch.where(self * beta > threshold, grad, grad * torch.sigmoid(self * beta))"},
     {"silu", R"(
       gate = torch.sigmoid(self)
-      return grad * (gate * (self * (1 - gate) + 1)))"},
+      return grad * (gate + result * (1 - gate)))"},
     {"mish", R"(
       gate = torch.tanh(torch.softplus(self, 1, 40))
       return grad * (gate + self * torch.sigmoid(self) * (1 - gate * gate)))"},

@@ -102,6 +102,16 @@ int64_t integer_power(int64_t base, int64_t exponent) {
   return power;
 }
 
+// A polynomial's terms take a few multiplications, which are ten times as quick.
+double real_power(double base, double exponent) {
+  constexpr double kHighest = 12;
+  if (!(exponent >= 1 && exponent <= kHighest) || exponent != static_cast<int>(exponent))
+    return std::pow(base, exponent);
+  double power = base;
+  for (int left = static_cast<int>(exponent) - 1; left > 0; --left) power *= base;
+  return power;
+}
+
 int64_t common_divisor(int64_t x, int64_t y) {
   const auto magnitude = [](int64_t n) { return static_cast<uint64_t>(n < 0 ? wrapping_neg(n) : n); };
   return static_cast<int64_t>(std::gcd(magnitude(x), magnitude(y)));
@@ -179,7 +189,7 @@ constexpr Elementwise kRemainder{
     .integer = [](int64_t x, int64_t y) { return floored_remainder(truncated_remainder(x, y), y); },
 };
 constexpr Elementwise kPow{
-    .real = [](double x, double y) { return y == 2 ? x * x : std::pow(x, y); },
+    .real = [](double x, double y) { return real_power(x, y); },
     .integer = [](int64_t x, int64_t y) { return integer_power(x, y); },
     .complex = [](Complex128 x, Complex128 y) { return y == 0.0 ? Complex128(1) : std::pow(x, y); },
     .lanes = power_lanes,

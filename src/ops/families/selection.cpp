@@ -91,6 +91,7 @@ constexpr Elementwise kWhere{
     .promoted = 0b110,
     .check = [](Args operands, DType) { check_mask(operands.spec(0)); },
 };
+constexpr Elementwise kWhereNonzero{.real = kChosen, .lanes = kWhere.lanes};
 constexpr Elementwise kMaskedFill{
     .real = kFilled,
     .integer = kFilled,
@@ -151,6 +152,8 @@ void declare_selection(Table& table) {
                              "aten::where.Scalar(Tensor condition, Scalar self, Scalar other) -> Tensor"}) {
     declare_elementwise(table, schema, kWhere);
   }
+  declare_elementwise(table, "relight::where_nonzero(Tensor test, Tensor self, Tensor other) -> Tensor",
+                      kWhereNonzero);
   declare_elementwise(table, "aten::masked_fill.Scalar(Tensor self, Tensor mask, Scalar value) -> Tensor",
                       kMaskedFill)
       .in_place();

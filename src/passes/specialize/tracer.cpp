@@ -6,6 +6,7 @@
 #include "ops/grad_mode.h"
 #include "ops/table.h"
 #include "ops/taps.h"
+#include "passes/gradients.h"
 #include "passes/specialize.h"
 #include "passes/specialize/autograd.h"
 #include "passes/specialize/exporter.h"
@@ -50,6 +51,7 @@ class Tracer : public Walker {
     // A failure from here on can only be blamed on the region as a whole.
     region_.end = region_.begin;
     finish(std::span(code.instructions).subspan(region_.begin, limit - region_.begin));
+    if (autograd_ && autograd_->has_recorded()) simplify_gradients(*region_.graph);
     region_.end = limit;
   }
 
