@@ -50,15 +50,16 @@ class Trainer:
 
     def record_step(self, step: int) -> lazy.Array:
         batch = slice(step * BATCH % POINTS, step * BATCH % POINTS + BATCH)
-        loss = lazy.ops.cross_entropy_loss(self.logits(self.points[batch].stop_grad()), self.labels[batch])
+        loss = lazy.ops.cross_entropy_loss(self.logits(self.points[batch]), self.labels[batch])
         # Without no_grad, each new weight would keep the history of all the steps before it.
         with lazy.no_grad():
-            rate = learning_rate(step) / (1 - 0.9 ** (step + 1))
-            correction = (1 - 0.999 ** (step + 1)) ** -0.5
+            # The moments are plain decaying sums, and Adam's factors all go into these two numbers.
+            scale = ((1 - 0.999 ** (step + 1)) / 0.001) ** 0.5
+            rate, epsilon = learning_rate(step) * 0.1 / (1 - 0.9 ** (step + 1)) * scale, 1e-8 * scale
             for i, gradient in enumerate(lazy.grad(loss, self.weights)):
-                self.means[i] = 0.9 * self.means[i] + 0.1 * gradient
-                self.squares[i] = 0.999 * self.squares[i] + 0.001 * (gradient * gradient)
-                self.weights[i] -= rate * self.means[i] / (self.squares[i].sqrt() * correction + 1e-8)
+                self.means[i] = 0.9 * self.means[i] + gradient
+                self.squares[i] = 0.999 * self.squares[i] + gradient * gradient
+                self.weights[i] -= rate * self.means[i] / (self.squares[i].sqrt() + epsilon)
         return lazy.stop_grad(loss)
 
     def step(self, step: int) -> float:

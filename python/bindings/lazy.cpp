@@ -74,6 +74,7 @@ auto recorded(Body body) {
 
 Value read(nb::handle object) {
   if (const Array* array = as_lazy_array(object)) return *array;
+  if (PyFloat_CheckExact(object.ptr())) return PyFloat_AS_DOUBLE(object.ptr());
   Arrays arrays = Arrays::Numpy;
   return from_python(object, arrays);
 }
@@ -86,6 +87,22 @@ nb::object call(const lazy::Operator& op, const nb::args& args, const nb::kwargs
   for (const auto [name, value] : kwargs) keywords.push_back({read(name).to_string(), read(value)});
   Value result = recorded([&] { return lazy::call(op, arguments, keywords); });
   return lazy::is_array(result) ? to_python(Array(std::move(result))) : to_python(result, Arrays::Numpy);
+}
+
+// One of Python's binary operators, as a method that costs no Python frame. `as_operand` converts what is
+// neither an array nor a float, or gives NotImplemented.
+nb::object binary_method(const std::string& name, bool is_swapped, nb::handle as_operand) {
+  const auto op = std::make_shared<std::optional<lazy::Operator>>();  // looked up on first use
+  const auto method = [=, convert = nb::borrow(as_operand)](nb::handle self, nb::handle given) {
+    nb::object other =
+        as_lazy_array(given) || PyFloat_CheckExact(given.ptr()) ? nb::borrow(given) : convert(given);
+    if (other.is(Py_NotImplemented)) return other;
+    if (!*op) op->emplace(name);
+    const Value operands[] = {read(is_swapped ? nb::handle(other) : self),
+                              read(is_swapped ? self : nb::handle(other))};
+    return to_python(Array(recorded([&] { return lazy::call(**op, operands); })));
+  };
+  return nb::cpp_function(method, nb::is_method(), nb::arg("other").none());
 }
 
 nb::object make_array(nb::handle source) {
@@ -184,6 +201,7 @@ void bind_lazy(nb::module_& module) {
     glue().array_class = std::move(array_class);
     glue().describe_line = std::move(describe_line);
   });
+  lazy_module.def("binary_method", binary_method);
   lazy_module.def("array", make_array);
   lazy_module.def("grad", gradients);
   lazy_module.def("add_no_grad_depth", &detail::add_no_grad_depth);

@@ -94,6 +94,7 @@ bool takes_tensor(const ir::Type& type) {
 // Each takes the dtype that it would have in arithmetic with the first tensor that is no mask.
 void make_numbers_tensors(Recorder& recorder, const ops::Operator& op, Values& arguments) {
   static const ops::Operator& full = ops::table().get("aten::full");
+  static const ops::Operator& quotient = ops::table().get("aten::div.Tensor");
   const auto model = std::ranges::find_if(arguments, [](const Value& argument) {
     return is_tensor_like(argument) && ir::spec_of(argument).dtype != DType::Bool;
   });
@@ -101,7 +102,10 @@ void make_numbers_tensors(Recorder& recorder, const ops::Operator& op, Values& a
   for (size_t i = 0; i < op.parameters.size(); ++i) {
     if (!arguments[i].is_number() || !takes_tensor(*op.parameters[i].type)) continue;
     const Value operands[] = {partner, arguments[i]};
-    arguments[i] = recorder.call(full, {Sizes(), arguments[i], ops::result_type(operands), {}, {}, {}});
+    DType dtype = ops::result_type(operands);
+    // A quotient of integers is a float, so the number need not fit their dtype.
+    if (&op == &quotient && is_integral(dtype)) dtype = DType::Int64;
+    arguments[i] = recorder.call(full, {Sizes(), arguments[i], dtype, {}, {}, {}});
   }
 }
 

@@ -84,6 +84,7 @@ def test_promotes_as_pytorch():
     assert lazy.array([1.0]).dtype == (lazy.array(I) / 2).dtype == (lazy.array(I) * 0.5).dtype == np.float32
     assert (lazy.ones(2, "float16") * lazy.array(np.float64(2))).dtype == np.float16
     assert (lazy.ones(2, "bfloat16") + 1).dtype == "bfloat16"
+    assert (300 / lazy.array([2], "uint8")).tolist() == [150]
     whole = lazy.array(I)
     with pytest.raises(relight.Error, match="cannot be stored"):
         whole += 0.5

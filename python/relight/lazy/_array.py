@@ -60,22 +60,14 @@ def _operand(other: Any) -> Any:
 
 
 def _binary(name: str, *, swapped: bool = False) -> Binary:
-    def method(self: Array, other: Any) -> Array:
-        if type(other) is not Array and type(other) is not float:
-            other = _operand(other)
-            if other is NotImplemented:
-                return NotImplemented  # type: ignore[no-any-return]
-        result: Array = TABLE[name](other, self) if swapped else TABLE[name](self, other)
-        return result
-
-    return method
+    return native.binary_method(name, swapped, _operand)
 
 
 def _in_place(binary: Binary) -> Binary:
     def method(self: Array, other: Any) -> Array:
         result = binary(self, other)
-        if result is NotImplemented:
-            return result
+        if not isinstance(result, Array):
+            return result  # NotImplemented
         if result._code != self._code or result.shape != self.shape:
             result = TABLE["relight::assign"](self, result)  # which converts, or says why not
         self._rebind(result)
@@ -286,7 +278,7 @@ class Array(native.Handle):
         other = other if isinstance(other, Array) else array(other)
         if other.ndim > 2:
             raise Error(f"dot takes a vector or a matrix, got shape {list(other.shape)}; use @")
-        return self @ other
+        return _record("matmul", self, other)
 
     def clip(self, min: Any = None, max: Any = None) -> Array:
         return _record("clamp", self, min, max)

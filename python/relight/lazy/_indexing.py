@@ -117,7 +117,8 @@ def get(array: Any, key: Any) -> Any:
 def _as_array(value: Any, dtype: Any) -> Any:
     if isinstance(value, (int, float, complex, np.number, np.bool_)):
         return TABLE["full"]((), value, dtype=code_of(dtype))
-    return (value if isinstance(value, native.Handle) else native.array(np.asarray(value))).astype(dtype)
+    array: Any = value if isinstance(value, native.Handle) else native.array(np.asarray(value))
+    return array.astype(dtype)
 
 
 def put(array: Any, key: Any, value: Any) -> Any:

@@ -58,9 +58,9 @@ def function_for(name: str) -> Callable[..., Any]:
     def function(*args: Any, **kwargs: Any) -> Any:
         if "dtype" in kwargs:
             kwargs["dtype"] = code_of(kwargs["dtype"])
-        if not is_in_place and "out" not in kwargs:
+        if not is_in_place:
             return operator(*args, **kwargs)
-        target = kwargs.get("out", args[0] if args else None)
+        target = args[0] if args else None
         if not isinstance(target, native.Handle):
             raise Error(f"{name} must write to a lazy array, got {type(target).__name__}")
         target._rebind(operator(*args, **kwargs))
