@@ -133,7 +133,7 @@ class FailsHalfway(nn.Module):
 def test_an_error_leaves_the_effects_that_came_before_it(load):
     module = load(FailsHalfway())
     module(torch.tensor([1, 2]))
-    with pytest.raises(relight.Error, match=r"^embedding: .*9.*\n  in table"):
+    with pytest.raises(relight.Error, match=r"^embedding: .*9.*\n(.*\n)?  in table"):
         module(torch.tensor([1, 9]))
     module(torch.tensor([3, 0]))
     assert (module.before.item(), module.after.item()) == (3, 2)

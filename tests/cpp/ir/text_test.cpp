@@ -19,7 +19,7 @@ using testing::HasSubstr;
 using testing::ThrowsMessage;
 using Kind = Type::Kind;
 
-constexpr PrintOptions kBare{.origins = false};
+const PrintOptions kBare{.origins = false};
 
 constexpr std::string_view kEveryConstruct =
     R"(graph(%self : __torch__.m, %x.1 : Tensor, %"odd name" : int[]):
