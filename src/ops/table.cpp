@@ -21,6 +21,7 @@ struct Entry {
   std::string schema;
   const Entry* original = nullptr;  // of an alias or an in-place form
   bool is_in_place = false;
+  bool has_in_place_form = false;
 };
 
 struct Overloads {
@@ -98,8 +99,14 @@ struct Table::State {
     return entry;
   }
 
+  void add_in_place(std::string_view name, const Entry& original) {
+    Entry& entry = add(std::string(name) + "_");
+    entry.original = &original;
+    entry.is_in_place = true;
+  }
+
   // Declarations are chained at once, so the search from the back is short.
-  const Entry& entry_of(const Operator& op) const {
+  Entry& entry_of(const Operator& op) {
     return *std::find_if(entries.rbegin(), entries.rend(),
                          [&](const Entry& entry) { return &entry.op == &op; });
   }
@@ -119,14 +126,18 @@ Declaration& Declaration::impure() {
 }
 
 Declaration& Declaration::in_place() {
-  Entry& entry = table_.state_->add(to_string(op_.kind) + "_");
-  entry.original = &table_.state_->entry_of(op_);
-  entry.is_in_place = true;
+  Entry& original = table_.state_->entry_of(op_);
+  original.has_in_place_form = true;
+  table_.state_->add_in_place(op_.kind.str(), original);
   return *this;
 }
 
 Declaration& Declaration::alias(std::string_view name) {
-  table_.state_->add(name).original = &table_.state_->entry_of(op_);
+  const Entry& original = table_.state_->entry_of(op_);
+  table_.state_->add(name).original = &original;
+  // As in PyTorch, an alias outside torch.special has the in-place form that its original has.
+  if (original.has_in_place_form && !name.starts_with("aten::special_"))
+    table_.state_->add_in_place(name, original);
   return *this;
 }
 
