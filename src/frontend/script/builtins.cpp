@@ -110,6 +110,7 @@ Var* Lowerer::call_builtin(std::string_view name, const Arguments& given) {
 Var* Lowerer::call_unary_builtin(std::string_view name, Var* value) {
   const TypeKind kind = value->type->kind();
   if (name == "len") return length(value);
+  if (name == "sorted") return call_operator("aten::sorted", {{value}});
   if (kind == TypeKind::Class) {
     if (Var* result = call_special(value, text("__{}__", name), {})) return result;
   }

@@ -77,6 +77,20 @@ const LibraryFunction* older_meaning(std::string_view kind, const Arguments& giv
   return version <= 8 && kind == "aten::logspace" ? find_library_function("v8.logspace") : nullptr;
 }
 
+// Sorts with the objects' own __lt__, which no operator can call. Null for any other call.
+Var* sort_objects(Emitter& out, std::string_view kind, const Arguments& given) {
+  const ir::Type& type = *given[0].value->type;
+  if (kind != "aten::sort" && kind != "aten::sorted") return nullptr;
+  if (!type.is(TypeKind::List) || !class_of(*type.elements()[0], Flavor::Class)) return nullptr;
+  const LibraryFunction& sort = *find_library_function("objects.sort");
+  ir::Schema schema = sort.schema;
+  schema.parameters[0].type = given[0].value->type;
+  Vars inputs = out.match(schema, given);
+  if (kind == "aten::sorted") inputs[0] = out.call("aten::list", {inputs[0]});
+  Var* none = Lowerer(*sort.context, out).function(schema, inputs, sort.def->body);
+  return kind == "aten::sorted" ? inputs[0] : none;
+}
+
 Arguments with_receiver(Var* receiver, Arguments given) {
   given.insert(given.begin(), {receiver});
   return given;
@@ -227,6 +241,11 @@ Var* Lowerer::call_object(Var* object, const Arguments& given) {
 
 Var* Lowerer::call_operator(std::string_view kind, Arguments given) {
   if (given.empty()) return out_.call(Symbol(kind), given);
+  // A range for PyTorch's profiler has a handle, which is only passed back to end it.
+  if (kind.starts_with("profiler::_record_function_enter"))
+    return out_.cast(out_.constant(true), Type::of(TypeKind::Unknown));
+  if (kind == "profiler::_record_function_exit") return out_.none();
+  if (Var* sorted = sort_objects(out_, kind, given)) return sorted;
   Var* first = given[0].value;
   if (const std::optional<DType> dtype = cast_target(kind))
     return out_.call("aten::to", {first, out_.constant(*dtype)});

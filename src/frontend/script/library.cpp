@@ -46,6 +46,19 @@ class indexing:
   def dimensions(index):
     return index.dim() if index.dtype == torch.bool or index.dtype == torch.uint8 else 1
 
+class objects:
+  def sort(items, reverse: bool = False):
+    for i in range(1, len(items)):
+      item = items.pop(i)
+      low, high = 0, i
+      while low < high:
+        middle = (low + high) // 2
+        if items[middle] < item if reverse else item < items[middle]:
+          high = middle
+        else:
+          low = middle + 1
+      items.insert(low, item)
+
 class functional:
   def relu(input, inplace: bool = False):
     return torch.relu_(input) if inplace else torch.relu(input)
@@ -82,6 +95,8 @@ class functional:
 
   def dropout(input, p: float = 0.5, training: bool = True, inplace: bool = False):
     return torch.dropout_(input, p, training) if inplace else torch.dropout(input, p, training)
+  def dropout2d(input, p: float = 0.5, training: bool = True, inplace: bool = False):
+    return torch.feature_dropout_(input, p, training) if inplace else torch.feature_dropout(input, p, training)
   def embedding(input, weight, padding_idx: Optional[int] = None):
     return torch.embedding(weight, input, -1 if padding_idx is None else padding_idx)
   def batch_norm(input, running_mean: Optional[Tensor], running_var: Optional[Tensor],
@@ -100,6 +115,20 @@ class functional:
     return loss.reduce((input - target) ** 2, reduction)
   def l1_loss(input, target, reduction: str = "mean"):
     return loss.reduce((input - target).abs(), reduction)
+  def smooth_l1_loss(input, target, *, reduction: str = "mean", beta: float = 1.0):
+    return loss.reduce(torch.smooth_l1_loss(input, target, 0, beta), reduction)
+  def huber_loss(input, target, reduction: str = "mean", delta: float = 1.0):
+    return loss.reduce(torch.huber_loss(input, target, 0, delta), reduction)
+  def binary_cross_entropy(input, target, weight: Optional[Tensor] = None, *, reduction: str = "mean"):
+    return loss.reduce(torch.binary_cross_entropy(input, target, weight, 0), reduction)
+  def binary_cross_entropy_with_logits(input, target, weight: Optional[Tensor] = None, *, reduction: str = "mean",
+                                       pos_weight: Optional[Tensor] = None):
+    return loss.reduce(torch.binary_cross_entropy_with_logits(input, target, weight, pos_weight, 0), reduction)
+  def kl_div(input, target, *, reduction: str = "mean", log_target: bool = False):
+    losses = torch.kl_div(input, target, 0, log_target=log_target)
+    return losses.sum() / input.size(0) if reduction == "batchmean" else loss.reduce(losses, reduction)
+  def nll_loss(input, target, weight: Optional[Tensor] = None, *, ignore_index: int = -100, reduction: str = "mean"):
+    return torch.nll_loss_nd(input, target, weight, ["none", "mean", "sum"].index(reduction), ignore_index)
   def cross_entropy(input, target, weight: Optional[Tensor] = None, *, ignore_index: int = -100,
                     reduction: str = "mean", label_smoothing: float = 0.0):
     code = ["none", "mean", "sum"].index(reduction)
@@ -131,25 +160,13 @@ class functional:
 
   def interpolate(input, size: Union[int, List[int], None] = None,
                   scale_factor: Union[float, List[float], None] = None, mode: str = "nearest",
-                  align_corners: bool = False):
+                  align_corners: Optional[bool] = None, recompute_scale_factor: Optional[bool] = None,
+                  antialias: bool = False):
     dims = input.dim() - 2
     sizes = [size] * dims if isinstance(size, int) else size
     scales = [scale_factor] * dims if isinstance(scale_factor, float) else scale_factor
-    if mode == "nearest" and dims == 1:
-      return torch.upsample_nearest1d(input, sizes, scales)
-    if mode == "nearest" and dims == 2:
-      return torch.upsample_nearest2d(input, sizes, scales)
-    if mode == "nearest" and dims == 3:
-      return torch.upsample_nearest3d(input, sizes, scales)
-    if mode == "linear":
-      return torch.upsample_linear1d(input, sizes, align_corners, scales)
-    if mode == "bilinear":
-      return torch.upsample_bilinear2d(input, sizes, align_corners, scales)
-    if mode == "bicubic":
-      return torch.upsample_bicubic2d(input, sizes, align_corners, scales)
-    if mode == "trilinear":
-      return torch.upsample_trilinear3d(input, sizes, align_corners, scales)
-    raise NotImplementedError("interpolate has no mode '{}' for {} dimensions".format(mode, input.dim()))
+    recompute = False if recompute_scale_factor is None else recompute_scale_factor
+    return ops.relight.interpolate(input, sizes, scales, mode, align_corners, recompute, antialias)
 
 class pool:
   def undo(input, indices, kernel: List[int], stride: List[int], padding: List[int]):

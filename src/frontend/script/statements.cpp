@@ -12,6 +12,12 @@ using Kind = Stmt::Kind;
 // Unrolled loops multiply, so a short source could otherwise keep the compiler busy for ever.
 constexpr size_t kMostSteps = 2'000'000;
 
+// PyTorch knows these managers by name, and converts the operands of what runs inside them.
+bool is_autocast(const ir::ClassType* type) {
+  return type && type->name().starts_with("__torch__.torch.") && type->short_name() == "autocast" &&
+         type->find_field("device") && type->find_field("_enabled");
+}
+
 bool is_sequence_target(const Expr& target) {
   return target.is(Expr::Kind::Tuple) || target.is(Expr::Kind::List);
 }
@@ -196,6 +202,8 @@ Flow Lowerer::with_statement(const Stmt& stmt) {
     return flow;
   }
   Var* manager = expression(opener);
+  if (is_autocast(manager->type->class_type()))
+    out_.call("relight::enter_autocast", {attribute(manager, "device"), attribute(manager, "_enabled")});
   Var* entered = call_method(manager, "__enter__", {});
   if (stmt.parts.size() > 1) assign(stmt.parts[1], entered);
   const Flow flow = run(stmt.body);

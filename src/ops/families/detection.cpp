@@ -209,9 +209,37 @@ Specs max_pooling_rule(Args args) {
   return {maxima, TensorSpec(DType::Int32, maxima.sizes)};
 }
 
+// Samples each tap of each window as a channel of its own, which leaves a convolution of size one.
+void declare_deformable_convolution(Table& table) {
+  table.composite(
+      "torchvision::deform_conv2d(Tensor input, Tensor weight, Tensor offset, Tensor mask, Tensor bias, SymInt stride_h, SymInt stride_w, SymInt pad_h, SymInt pad_w, SymInt dilation_h, SymInt dilation_w, SymInt groups, SymInt offset_groups, bool use_mask) -> Tensor",
+      R"(
+    batch, channels, height, width = input.size()
+    tall, wide = weight.size(2), weight.size(3)
+    rows = (height + 2 * pad_h - dilation_h * (tall - 1) - 1) // stride_h + 1
+    columns = (width + 2 * pad_w - dilation_w * (wide - 1) - 1) // stride_w + 1
+    wanted = [batch, 2 * offset_groups * tall * wide, rows, columns]
+    if offset.size() != wanted:
+        raise RuntimeError("expected offsets of shape {}, found {}".format(wanted, offset.size()))
+    images = batch * offset_groups
+    dtype = torch.promote_types(input.dtype, torch.float32)
+    shifts = offset.to(dtype).reshape([images, tall, wide, 2, rows, columns])
+    y = (torch.arange(tall) * dilation_h).view([tall, 1, 1, 1]) + (torch.arange(rows) * stride_h - pad_h).view([rows, 1])
+    x = (torch.arange(wide) * dilation_w).view([wide, 1, 1]) + (torch.arange(columns) * stride_w - pad_w)
+    grid = torch.stack([(shifts.select(3, 1) + x + 0.5) * 2 / width - 1,
+                        (shifts.select(3, 0) + y + 0.5) * 2 / height - 1], -1)
+    planes = input.to(dtype).reshape([images, channels // offset_groups, height, width])
+    taps = torch.grid_sampler(planes, grid.reshape([images, tall * wide * rows, columns, 2]), 0, 0, False)
+    if use_mask:
+        taps = taps * mask.reshape([images, 1, tall * wide * rows, columns])
+    taps = taps.reshape([batch, channels * tall * wide, rows, columns]).type_as(input)
+    return torch.conv2d(taps, weight.flatten(1)[:, :, None, None], bias, [1, 1], [0, 0], [1, 1], groups))");
+}
+
 }  // namespace
 
 void declare_detection(Table& table) {
+  declare_deformable_convolution(table);
   table.function("relight::suppress(Tensor boxes, float iou_threshold) -> Tensor", suppress);
   table.composite("torchvision::nms(Tensor dets, Tensor scores, float iou_threshold) -> Tensor", R"(
     if scores.size() != dets.size()[:1]:

@@ -1,4 +1,5 @@
 // Operators that only exported programs call: their checks, and the functional forms of core ATen.
+#include "ops/memory_format.h"
 #include "ops/printing.h"
 #include "ops/table.h"
 
@@ -76,6 +77,8 @@ void declare_checks(Table& table) {
       .function("aten::sym_constrain_range_for_size(Scalar size, *, int? min=None, int? max=None) -> ()",
                 constrain_size)
       .symbolic();
+  table.composite("aten::sym_is_contiguous(Tensor self, MemoryFormat memory_format=0) -> bool",
+                  "return self.is_contiguous(memory_format)");
   table.composite("aten::sym_numel(Tensor self) -> SymInt", "return self.numel()");
   table.composite("aten::sym_stride.int(Tensor self, int dim) -> SymInt", "return self.stride(dim)");
   table.composite("aten::sym_storage_offset(Tensor self) -> SymInt", "return self.storage_offset()");
@@ -131,6 +134,23 @@ void declare_functional_forms(Table& table) {
   table.composite(
       "aten::_unsafe_index_put(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor",
       "return torch.index_put(self, indices, values, accumulate)");
+  table.composite(
+      "aten::_embedding_bag(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False, int padding_idx=-1) -> (Tensor, Tensor, Tensor, Tensor)",
+      "return torch.embedding_bag(weight, indices, offsets, False, mode, False, per_sample_weights, "
+      "include_last_offset, None if padding_idx < 0 else padding_idx)");
+  table.composite("aten::_weight_norm_interface(Tensor v, Tensor g, int dim=0) -> (Tensor, Tensor)",
+                  "return torch._weight_norm(v, g, dim), torch.norm_except_dim(v, 2, dim)");
+  table.composite(
+      "aten::_trilinear(Tensor i1, Tensor i2, Tensor i3, int[] expand1, int[] expand2, int[] expand3, int[] sumdim, int unroll_dim=1) -> Tensor",
+      R"(
+      if expand1 != [1, 3] or expand2 != [0] or expand3 != [1, 2] or sumdim != [2, 3]:
+          raise RuntimeError("only the product that nn.Bilinear makes is supported")
+      return torch.bilinear(i1, i3, i2))");
+  table.composite(
+      text("aten::empty_permuted(SymInt[] size, int[] physical_layout, *, {}) -> Tensor", kTensorOptions), R"(
+      stored = torch.empty([size[axis] for axis in physical_layout], dtype=dtype, layout=layout)
+      return stored.permute([physical_layout.index(axis) for axis in range(len(size))]))");
+  table.composite("aten::zero(Tensor self) -> Tensor", "return torch.zeros_like(self)");
   table.composite("prims::convert_element_type(Tensor a, ScalarType dtype) -> Tensor",
                   "return torch._to_copy(a, dtype=dtype)");
 }

@@ -143,6 +143,27 @@ void declare_devices(Table& table) {
   table.function("prim::index(Device self) -> int?", device_index);
 }
 
+Value enter_autocast(Args args) {
+  if (args.flag(1) && args.string(0) == "cpu")
+    fail(
+        "autocast on the CPU is not supported in TorchScript. Trace or export the model, or turn autocast off");
+  return {};
+}
+
+// Autocast for another device leaves tensors on the CPU alone. Freezing writes its conversions out.
+void declare_autocast(Table& table) {
+  table.function("relight::enter_autocast(str device, bool enabled) -> ()", enter_autocast).symbolic();
+  table.function("aten::get_autocast_dtype(str device_type) -> ScalarType", [](Args args) -> Value {
+    return args.string(0) == "cpu" ? DType::BFloat16 : DType::Float16;
+  });
+  table.composite(
+      "aten::_autocast_to_reduced_precision(Tensor(a) self, bool cuda_enabled, bool cpu_enabled, ScalarType cuda_dtype, ScalarType cpu_dtype) -> Tensor(a)",
+      "return self.to(cpu_dtype) if cpu_enabled and self.dtype == torch.float32 else self");
+  table.composite(
+      "aten::_autocast_to_full_precision(Tensor(a) self, bool cuda_enabled, bool cpu_enabled) -> Tensor(a)",
+      "return self.float() if cpu_enabled and self.dtype in [torch.float16, torch.bfloat16] else self");
+}
+
 void declare_surroundings(Table& table) {
   const Function yes = [](Args) -> Value { return true; };
   const Function no = [](Args) -> Value { return false; };
@@ -162,6 +183,7 @@ void declare_language(Table& table) {
   declare_enums(table);
   declare_effects(table);
   declare_devices(table);
+  declare_autocast(table);
   declare_surroundings(table);
 }
 

@@ -119,6 +119,13 @@ void declare_factories(Table& table) {
           "ops.relight.random_integers(0, high, size).to(dtype)");
   declare(text("randint.low(SymInt low, SymInt high, SymInt[] size, *, {}", whole),
           "ops.relight.random_integers(low, high, size).to(dtype)");
+  declare(text("randint.generator(SymInt high, SymInt[] size, *, Generator? generator, {}", whole),
+          "torch.randint(high, size, dtype=dtype)");
+  declare(text("randint.low_generator(SymInt low, SymInt high, SymInt[] size, *, Generator? generator, {}",
+               whole),
+          "torch.randint(low, high, size, dtype=dtype)");
+  declare(text("randperm.generator(SymInt n, *, Generator? generator, {}", whole),
+          "torch.randperm(n, dtype=dtype)");
   declare(text("randint_like(Tensor self, SymInt high, *, {}", like),
           "torch.randint_like(self, 0, high, dtype=dtype)");
   declare(text("randint_like.low_dtype(Tensor self, SymInt low, SymInt high, *, {}", like),
@@ -141,6 +148,20 @@ void declare_distributions(Table& table) {
           "return self.copy_(torch.randn_like(self) * std + mean)");
   declare("exponential_(Tensor(a!) self, float lambd=1.",
           "return self.copy_(torch.log1p(-torch.rand_like(self, dtype=7)) / -lambd)");
+  declare("log_normal_(Tensor(a!) self, float mean=1., float std=2.",
+          "return self.normal_(mean, std).exp_()");
+  declare("cauchy_(Tensor(a!) self, float median=0., float sigma=1.",
+          "return self.copy_(torch.tan((torch.rand_like(self, dtype=7) - 0.5) * math.pi) * sigma + median)");
+  declare("random_.to(Tensor(a!) self, int to", "return self.copy_(torch.randint(to, self.size()))");
+  // A body could not name the parameter `from`.
+  declare("random_.from(Tensor(a!) self, int from_, int to",
+          "return self.copy_(torch.randint(from_, to, self.size()))");
+  declare("uniform(Tensor self, float from_=0., float to=1.",
+          "return torch.empty_like(self).uniform_(from_, to)");
+  declare("normal_functional(Tensor self, float mean=0., float std=1.",
+          "return torch.empty_like(self).normal_(mean, std)");
+  declare("exponential(Tensor self, float lambd=1.", "return torch.empty_like(self).exponential_(lambd)");
+  declare("bernoulli.Tensor(Tensor self, Tensor p", "return torch.empty_like(self).bernoulli_(p)");
   declare("normal.Tensor_float(Tensor mean, float std=1.", "return torch.randn_like(mean) * std + mean");
   declare("normal.float_Tensor(float mean, Tensor std", "return torch.randn_like(std) * std + mean");
   declare("normal.Tensor_Tensor(Tensor mean, Tensor std", "return torch.randn_like(mean + std) * std + mean");
@@ -163,6 +184,26 @@ void declare_distributions(Table& table) {
     bounds = weights.cumsum(-1)
     draws = torch.rand(self.size()[:-1] + [num_samples], dtype=7) * bounds.narrow(-1, -1, 1)
     return torch.searchsorted(bounds, draws, right=True))");
+}
+
+// What torch.nn.init and torch.distributions call.
+void declare_helpers(Table& table) {
+  const auto declare = [&](const char* name, const char* parameters, const char* call) {
+    table
+        .composite(text("aten::_no_grad_{}(Tensor(a!) tensor{}) -> Tensor(a!)", name, parameters),
+                   text("tensor.detach().{}({})\nreturn tensor", name, call))
+        .impure();
+  };
+  declare("uniform_", ", float a, float b, Generator? generator=None", "a, b");
+  declare("normal_", ", float mean, float std, Generator? generator=None", "mean, std");
+  declare("fill_", ", float val", "val");
+  declare("zero_", "", "");
+  table
+      .composite("aten::_sample_dirichlet(Tensor self, Generator? generator=None) -> Tensor", R"(
+    draws = torch._standard_gamma(self.to(7))
+    least, gap = (2.0**-1022, 2.0**-53) if self.dtype == 7 else (2.0**-126, 2.0**-24)
+    return (draws / draws.sum([-1], True)).clamp(least, 1.0 - gap).type_as(self))")
+      .impure();
 }
 
 // Alpha dropout sends dropped values to SELU's lower limit, then restores the mean and the variance.
@@ -198,6 +239,7 @@ void declare_random(Table& table) {
   declare_sources(table);
   declare_factories(table);
   declare_distributions(table);
+  declare_helpers(table);
   declare_dropout(table);
 }
 

@@ -92,6 +92,21 @@ void declare_sequences(Table& table) {
     first, last = (float(int(start)), float(int(end))) if is_whole else (float(start), float(end))
     exponents = torch.linspace(first, last, steps, dtype=7, layout=layout)
     return torch.pow(base, exponents).to(6 if dtype is None else dtype))");
+  for (const auto& [first, last] :
+       {std::pair{"Tensor", "Tensor"}, {"Tensor", "Scalar"}, {"Scalar", "Tensor"}}) {
+    const auto number = [](std::string_view type, const char* name) {
+      return type == "Tensor" ? text("torch.ScalarImplicit({})", name) : name;
+    };
+    const std::string head = text("{0}_{1}({0} start, {1} end, int steps", first, last);
+    const std::string ends = text("{}, {}", number(first, "start"), number(last, "end"));
+    table.composite(with_options(text("linspace.{}", head)),
+                    text("return torch.linspace({}, steps, dtype=dtype, layout=layout)", ends));
+    table.composite(with_options(text("logspace.{}, float base=10.", head)),
+                    text("return torch.logspace({}, steps, base, dtype=dtype, layout=layout)", ends));
+  }
+  table.composite(with_options("range.step(Scalar start, Scalar end, Scalar step=1"), R"(
+    count = int((float(end) - float(start)) / float(step) + 1)
+    return (torch.arange(count, dtype=7, layout=layout) * step + start).to(6 if dtype is None else dtype))");
 }
 
 // `shape` is a window as a TorchScript expression in `angle`, which goes once round the circle.

@@ -188,6 +188,10 @@ void declare_polynomials(Table& table) {
 }  // namespace
 
 void declare_special_functions(Table& table) {
+  table.composite("aten::special_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor",
+                  "return torch.softmax(self, dim, dtype)");
+  table.composite("aten::special_log_softmax(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor",
+                  "return torch.log_softmax(self, dim, dtype)");
   declare_gamma_family(table);
   declare_probability(table);
   declare_bessel<0>(table);

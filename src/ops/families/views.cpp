@@ -259,9 +259,33 @@ Value view_as_complex(Args args) {
   return seen_as(args.tensor(0), spec);
 }
 
-// These depend on where elements lie in memory, which a plan is free to change. There is no view.dtype:
-// TorchScript reads x.view(6) as a size.
+// The same bytes, read as another dtype. The last axis takes up any difference in size.
+Value view_as_dtype(Args args) {
+  TensorSpec spec = args.spec(0);
+  const auto old_size = static_cast<int64_t>(element_size(spec.dtype));
+  spec.dtype = dtype_from_code(args.integer(1));
+  const auto new_size = static_cast<int64_t>(element_size(spec.dtype));
+  if (new_size == old_size) return seen_as(args.tensor(0), spec);
+  bool fits = spec.rank() > 0 && spec.stride(-1) == 1;
+  const auto rescale = [&](Dim& count) {
+    fits &= count * old_size % new_size == 0;
+    count = count * old_size / new_size;
+  };
+  rescale(spec.offset);
+  for (int64_t axis = 0; axis < spec.rank(); ++axis)
+    rescale(axis + 1 < spec.rank() ? spec.strides[axis] : spec.sizes[axis]);
+  if (!fits) {
+    fail("a {} tensor of shape {} with strides {} cannot be viewed as {}", args.spec(0).dtype,
+         args.spec(0).sizes, args.spec(0).strides, spec.dtype);
+  }
+  return seen_as(args.tensor(0), spec);
+}
+
+// These depend on where elements lie in memory, which a plan is free to change.
 void declare_raw_views(Table& table) {
+  // Unlike PyTorch's, this dtype is given by keyword: TorchScript reads x.view(6) as a size.
+  table.function("aten::view.dtype(Tensor(a) self, *, ScalarType dtype) -> Tensor(a)", view_as_dtype)
+      .impure();
   table
       .function(
           "aten::as_strided(Tensor(a) self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor(a)",
