@@ -32,7 +32,9 @@ size_t hash_of_node(const ir::Node& node) {
 
 bool same_node(const ir::Node& a, const ir::Node& b) {
   if (a.kind != b.kind || a.schema != b.schema || a.inputs != b.inputs) return false;
-  return !constant_in(a) || same_constant(*constant_in(a), *constant_in(b));
+  if (!constant_in(a)) return true;
+  return same_constant(*constant_in(a), *constant_in(b)) &&
+         ir::same_type(*a.output()->type, *b.output()->type);
 }
 
 }  // namespace

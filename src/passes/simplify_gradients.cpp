@@ -38,7 +38,8 @@ bool has_form_of(const Var* a, const Var* b) {
 
 // Makes the node's output a view of `var`, in the output's shape.
 bool take_over(Builder& builder, Node& node, Var* var) {
-  Var* sizes = builder.constant(ir::to_value(spec_of(node.output()).sizes));
+  Var* sizes = builder.constant(ir::to_value(spec_of(node.output()).sizes),
+                                ir::Type::list(ir::Type::of(ir::Type::Kind::Int)));
   return add_fused(builder, named("aten::reshape"), {var, sizes}, std::array{&node}) != nullptr;
 }
 

@@ -71,6 +71,8 @@ CASES = {
     "products": [
         ("torch.linear(a, b, c)", [CUBE, M, (3,)]),
         ("a @ b + (b @ b)", [M, V]),
+        ("(a * b).sum(-1) * (a * a).sum([0]) + (c * b).sum(1) * (c * c).sum([0], True).sum()", [V, V, M]),
+        ("torch.einsum('bij,bi->bj', [a, b]) + torch.einsum('bi,bij->bj', [b, a])", [(2, 3, 19), (2, 3)]),
         ("a @ b", [(2, 1, 3, 2), (2, 2, 3)]),
         ("torch.einsum('bij,bkj,k->bi', [a, b, c])", [CUBE, CUBE, (3,)]),
         ("torch.linalg_cross(a, b)", [(2, 3), (2, 3)]),
