@@ -3,6 +3,7 @@
 
 #include "commands.h"
 #include "explain.h"
+#include "exporting.h"
 #include "literal.h"
 #include "observing.h"
 
@@ -40,6 +41,7 @@ class CommandLine {
     add_profile();
     add_report();
     add_compare();
+    add_export();
   }
 
   // Returns what goes to standard output.
@@ -164,6 +166,23 @@ class CommandLine {
     command.add_option("-o,--output", output_, "Default: MODEL.html, in the current folder");
   }
 
+  void add_export() {
+    CLI::App& command =
+        add("export", "Write PyTorch source, ONNX or the layer graph; put + between two examples",
+            [this] { return export_to(call_, exporting_); });
+    command.add_option("output", exporting_.output, "NAME.py, NAME.onnx or NAME.json")->required();
+    command
+        .add_option("--dynamic", exporting_.dynamic_dims,
+                    "A size that may vary, as x:0=batch (may be repeated)")
+        ->allow_extra_args(false);
+    command
+        .add_option("--layout", exporting_.layouts,
+                    "The layout of an input or a node, as x=NHWC (may be repeated)")
+        ->allow_extra_args(false);
+    command.add_option("--opset", exporting_.opset, "For ONNX")->check(CLI::PositiveNumber);
+    add_json(command);
+  }
+
   CLI::App app_{"Runs TorchScript models without PyTorch.", "relight"};
   std::map<const CLI::App*, std::function<std::string()>> actions_;
   std::string names_;
@@ -176,6 +195,7 @@ class CommandLine {
   std::string code_;
   const CLI::Option* code_option_ = nullptr;
   GraphOptions graph_;
+  Exporting exporting_;
 };
 
 }  // namespace

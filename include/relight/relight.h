@@ -2,6 +2,7 @@
 #pragma once
 
 #include "relight/common.h"
+#include "relight/export.h"
 #include "relight/graph.h"
 #include "relight/module.h"
 #include "relight/plugin.h"

@@ -8,6 +8,8 @@
 #include "api/lazy/arguments.h"
 #include "base/parallel.h"
 #include "base/system.h"
+#include "export/json.h"
+#include "export/lower.h"
 #include "frontend/pt2/pt2.h"
 #include "frontend/script/compiler.h"
 
@@ -60,6 +62,15 @@ relight::Object read_model(const Source& source, const relight::Options& options
   const runtime::Options valid = checked(options);
   const auto read = [&](archive::Zip& zip) { return pt2::read_either(zip, make_fallback(fallback)); };
   return start(archive::read_archive(source, read), valid);
+}
+
+relight::Object read_layer_graph(const std::filesystem::path& path, const relight::Options& options) {
+  const runtime::Options valid = checked(options);
+  const layers::SavedGraph saved = layers::read_json(path);
+  relight::Object module = start(layers::lower(saved.graph), valid);
+  Access::owner(module)->model->files = {std::filesystem::absolute(path),
+                                         std::filesystem::absolute(saved.weights)};
+  return module;
 }
 
 bool is_identifier(std::string_view name) {
@@ -148,6 +159,7 @@ Module load(std::span<const std::byte> bytes, const Options& options) {
 
 Module detail::load(const std::filesystem::path& path, const Options& options, const Resolver& fallback) {
   return guarded([&] {
+    if (rl::layers::is_json_file(path)) return Module(rl::api::read_layer_graph(path, options));
     const std::u8string utf8 = path.u8string();
     const Module module(rl::api::read_model(std::string(utf8.begin(), utf8.end()), options, fallback));
     Access::owner(module)->model->files.push_back(std::filesystem::absolute(path));
@@ -156,7 +168,11 @@ Module detail::load(const std::filesystem::path& path, const Options& options, c
 }
 
 Module detail::load(std::span<const std::byte> bytes, const Options& options, const Resolver& fallback) {
-  return guarded([&] { return Module(rl::api::read_model(bytes, options, fallback)); });
+  return guarded([&] {
+    if (rl::layers::starts_like_json(bytes))
+      rl::fail("JSON cannot be loaded from bytes: a layer graph needs its path, to find its weights");
+    return Module(rl::api::read_model(bytes, options, fallback));
+  });
 }
 
 }  // namespace relight

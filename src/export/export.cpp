@@ -1,6 +1,7 @@
 #include "export/export.h"
 
 #include "base/error.h"
+#include "export/json.h"
 #include "export/pytorch/source.h"
 
 namespace rl::exporting {
@@ -15,6 +16,7 @@ const std::vector<Format>& formats() {
   static const std::vector<Format> all = {
       // One line for each target.
       {".py", pytorch::write_source},
+      {".json", layers::write_json},
   };
   return all;
 }

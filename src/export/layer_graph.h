@@ -172,6 +172,8 @@ struct Graph {
   Operand result;
   // Sentences for the user: which arguments were fixed, and what was assumed.
   std::vector<std::string> notes;
+  // Whether it draws random numbers, so that no two runs agree.
+  bool is_random = false;
 
   const Type& type(ValueId value) const { return values[value].type; }
 };
