@@ -65,7 +65,7 @@ class Builder {
     }
     Values arguments = signature_.arguments();
     arguments.insert(arguments.begin(), module_);
-    return {evaluator_.run(program_, arguments)};
+    return {evaluator_.run_method(program_, arguments)};
   }
 
   Tensor initial_value(const Operand& operand, const Type& type) const {

@@ -151,7 +151,27 @@ Values Evaluator::keep_only(Attempt& attempt, const Value& condition, bool outco
   return attempt.results;
 }
 
+// A tensor that passes through an If or a Loop would lose its history.
+void Evaluator::require_no_history(const Junction& junction, const Attempt& attempt) const {
+  if (!tape_) return;
+  bool loses_history = false;
+  const auto look_at = [&](const Value& part) {
+    loses_history |= part.is_object() || (tensor_in(part) && tensor_in(part)->gradient_record);
+  };
+  for_each_part(Value::tuple(attempt.results), look_at);
+  for (const auto& [cell, contents] : attempt.changes) {
+    loses_history |= cell.is_memory() && tape_->has_recorded();
+    for_each_part(contents, look_at);
+  }
+  if (!loses_history) return;
+  Refusal refusal = junction.blame;
+  refusal.cause = "what a gradient flows through " + refusal.cause;
+  throw refusal;
+}
+
 Values Evaluator::merge(const Junction& junction, const Value& condition, Attempt& first, Attempt& second) {
+  require_no_history(junction, first);
+  require_no_history(junction, second);
   Carried carried;
   revisit(junction, first, [&] {
     for (const Value& result : first.results) carried.values.push_back(junction.describe(result));
@@ -216,6 +236,7 @@ Values Evaluator::emit_loop(const Instruction& instruction, const Values& argume
   junction.blame = refusal_here("changes from one trip of a loop to the next");
   junction.blame.remedy = remedy();
   Carried carried;
+  require_no_history(junction, {.results = arguments});
   for (const Value& value : std::span(arguments).subspan(2))
     carried.values.push_back(junction.describe(value));
   // A second try shows what a write does to the values that the first one handed on.
@@ -236,6 +257,7 @@ Values Evaluator::emit_loop(const Instruction& instruction, const Values& argume
       return {arguments.begin() + 2, arguments.end()};
     }
     require_expressible(body.results[0]);
+    require_no_history(junction, body);
     const bool was_from_data = junction.from_data;
     junction.from_data |= emitter.is_from_data(body.results[0]);
     const bool has_changed = widen(junction, carried, body, std::span(body.results).subspan(1));

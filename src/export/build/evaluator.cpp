@@ -34,8 +34,13 @@ Evaluator::Evaluator(const Target& target, Programs& programs, const Rehearsal& 
       rehearsal_(rehearsal),
       remedies_(remedies) {}
 
-Value Evaluator::run(const interp::Program& program, const Values& arguments) {
-  if (call_depth_ == 0) grad_mode_ = false;
+Value Evaluator::run_method(const interp::Program& program, const Values& arguments) {
+  grad_mode_ = rehearsal_.autograd == interp::AutogradUse::Gradients;
+  if (rehearsal_.autograd != interp::AutogradUse::None) tape_.emplace(static_cast<autodiff::Driver&>(*this));
+  return run_program(program, arguments);
+}
+
+Value Evaluator::run_program(const interp::Program& program, const Values& arguments) {
   if (call_depth_ == kMaxDepth) cannot_export("a method calls itself, which TorchScript does not allow");
   passes::Scope scope{&program.constants};
   ++call_depth_;
@@ -102,7 +107,7 @@ Value Evaluator::execute(const Instruction& instruction, Values arguments) {
   const Opcode opcode = instruction.opcode;
   if (opcode == Opcode::Unsupported)
     cannot_export("the operator {} is not supported", instruction.node->kind);
-  if (opcode == Opcode::Call) return run(programs_.callee(*instruction.node, arguments), arguments);
+  if (opcode == Opcode::Call) return run_program(programs_.callee(*instruction.node, arguments), arguments);
   if (opcode == Opcode::Move) return narrowed(arguments[0], *instruction.node->output()->type);
   if (opcode == Opcode::GetAttr || opcode == Opcode::SetAttr || opcode == Opcode::Unpack ||
       opcode == Opcode::IsInstance)

@@ -3,6 +3,7 @@
 
 #include <unordered_map>
 
+#include "autodiff/tape.h"
 #include "export/build/forms.h"
 #include "export/build/rehearsal.h"
 #include "passes/specialize/walker.h"
@@ -31,11 +32,12 @@ struct Attempt {
   std::optional<Raised> raised;
 };
 
-class Evaluator : public passes::Walker {
+class Evaluator : public passes::Walker, private autodiff::Driver {
  public:
   Evaluator(const Target& target, Programs& programs, const Rehearsal& rehearsal, const Remedies& remedies);
 
-  Value run(const interp::Program& program, const Values& arguments);
+  // One call from outside.
+  Value run_method(const interp::Program& program, const Values& arguments);
   Value apply(const ops::Operator& op, const Values& arguments) override;
   // `name` is like "aten::add.int".
   Value call(std::string_view name, const Values& arguments);
@@ -65,6 +67,7 @@ class Evaluator : public passes::Walker {
   using Special = std::optional<Value> (Evaluator::*)(const ops::Operator&, const Values&);
 
   // evaluator.cpp
+  Value run_program(const interp::Program& program, const Values& arguments);
   void step(const Instruction& instruction, passes::Scope& scope) override;
   Value read_unset(interp::Register index, passes::Scope& scope) override;
   Value execute(const Instruction& instruction, Values arguments) override;
@@ -92,6 +95,15 @@ class Evaluator : public passes::Walker {
   Values emit_loop(const Instruction& instruction, const Values& arguments, passes::Scope& scope);
   Values close_loop(const Junction& junction, const Carried& carried, const Values& arguments, Attempt& body);
 
+  // For the tape, which a method has if it uses autograd.
+  Value run(const ops::Operator& op, const Values& arguments) override;
+  Ref<Counted>& record_of(const Value& tensor) override { return tensor_of(tensor).gradient_record; }
+  Value snapshot(const Value& tensor) override { return emitter.stand_in(emitter.read(tensor_of(tensor))); }
+  bool& grad_mode() override { return grad_mode_; }
+  const ir::Origin& origin() const override { return emitter.origin; }
+  void set_origin(const ir::Origin& origin) override { emitter.origin = origin; }
+  void require_no_history(const Junction& junction, const Attempt& attempt) const;
+
   // operators.cpp
   Value apply_core(const ops::Operator& op, const Values& arguments) override;
   std::optional<Value> settle_arguments(const ops::Operator& op, const Values& arguments);
@@ -105,7 +117,7 @@ class Evaluator : public passes::Walker {
   // views.cpp
   Value view(const ops::Operator& op, const Values& arguments);
   Value make_view(const ops::Operator* op, Values arguments, const Sketch& sketch, Packing packing);
-  Value maybe_shared(const Value& tensor, ValueId contents, Packing packing);
+  Value maybe_shared(const Value& tensor, Value copy, Packing packing);
   void write(TensorStandIn& target, ValueId value);
   ValueId written_back(TensorStandIn& view, ValueId value);
   std::optional<Value> reshape(const ops::Operator& op, const Values& arguments);
@@ -155,6 +167,7 @@ class Evaluator : public passes::Walker {
   int call_depth_ = 0;
   size_t steps_ = 0;
   bool grad_mode_ = false;
+  std::optional<autodiff::Tape> tape_;
   // When the innermost block began.
   Heap::Mark block_start_{};
 

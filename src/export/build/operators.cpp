@@ -51,12 +51,17 @@ Value Evaluator::apply(const ops::Operator& op, const Values& arguments) {
   if (!result) result = identity_test(op, arguments);
   if (!result) result = settle_arguments(op, arguments);
   if (!result) result = list_operator(op, arguments);
-  if (const Special special = result ? nullptr : special_for(op.kind))
-    result = (this->*special)(op, arguments);
   if (!result)
-    result = op.form == OperatorForm::Composite ? expand(op, arguments) : apply_core(op, arguments);
+    result = tape_ && op.form != OperatorForm::Composite ? tape_->apply(op, arguments) : run(op, arguments);
   heap.adopt(*result);
   return *result;
+}
+
+Value Evaluator::run(const ops::Operator& op, const Values& arguments) {
+  if (const Special special = special_for(op.kind)) {
+    if (std::optional<Value> result = (this->*special)(op, arguments)) return *result;
+  }
+  return op.form == OperatorForm::Composite ? expand(op, arguments) : apply_core(op, arguments);
 }
 
 // An argument that is one of two quite different things makes a branch.
@@ -129,6 +134,7 @@ std::optional<Value> Evaluator::keep(const ops::Operator& op, const Values& argu
   for (const Value& each : results) {
     const Form form = junction.describe(each);
     if (!tensor_in(each) || form.kind != Form::Kind::Leaf || form.may_be_blank ||
+        tensor_in(each)->gradient_record ||
         heap.is_linked_to_older(tensor_in(each)->memory, junction.start())) {
       return std::nullopt;
     }

@@ -96,13 +96,17 @@ Rehearsal rehearse(const exporting::Request& request, Programs& programs) {
   Workers workers(request.threads);
   const Workers::Scope scope(workers);
   const Value module = observer.copier.copy(request.module);
+  const interp::Program& program = programs.of(*request.method, "");
+  rehearsal.autograd = interp::autograd_use(program.graph, module);
   for (const Values& example : request.examples) {
     Values arguments = runtime::StateCopier().copy(example);
     arguments.insert(arguments.begin(), module);
-    ops::grad_mode() = false;
+    interp::Recording recording(program.body);
+    const autodiff::Override tape(interp::Recording::current(),
+                                  rehearsal.autograd == interp::AutogradUse::None ? nullptr : &recording);
+    const autodiff::Override mode(ops::grad_mode(), rehearsal.autograd == interp::AutogradUse::Gradients);
     try {
-      rehearsal.results.push_back(
-          runtime::StateCopier().copy(observer.run(programs.of(*request.method, ""), arguments)));
+      rehearsal.results.push_back(runtime::StateCopier().copy(observer.run(program, arguments)));
     } catch (const Error& error) {
       fail("the model fails on example {}: {}", rehearsal.results.size() + 1, error.what());
     }

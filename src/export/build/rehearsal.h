@@ -7,6 +7,7 @@
 
 #include "export/export.h"
 #include "interp/interpreter.h"
+#include "interp/recording.h"
 
 namespace rl::layers {
 
@@ -34,6 +35,7 @@ struct Rehearsal {
   // order. Too many ways are cut short by an empty one.
   using Sightings = std::set<std::vector<int64_t>>;
 
+  interp::AutogradUse autograd = interp::AutogradUse::None;
   Values results;  // one for each example
   std::unordered_map<const interp::Instruction*, Sightings> sightings;
 };

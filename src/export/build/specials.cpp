@@ -138,7 +138,7 @@ std::optional<Value> Evaluator::complex_view(const ops::Operator& op, const Valu
     sketch.dtype = promote(sketch.dtype, DType::Complex64);
     sketch.sizes.pop_back();
   }
-  return maybe_shared(arguments[0], emitter.emit(op, arguments, sketch), Packing::Unknown);
+  return maybe_shared(arguments[0], emitter.stand_in(emitter.emit(op, arguments, sketch)), Packing::Unknown);
 }
 
 std::optional<Value> Evaluator::to_list(const ops::Operator& op, const Values& arguments) {

@@ -51,6 +51,7 @@ struct TensorStandIn : ir::SymbolicTensor {
   // If its first size is 0, it stands for a tensor of shape [0], as state often does before the first call.
   bool may_be_blank = false;
   bool has_views = false;
+  Ref<Counted> gradient_record;
 
   // A view is taken of its parent again after each write. Without an operator it shows all of the parent.
   Ref<TensorStandIn> parent;

@@ -79,16 +79,16 @@ Value Evaluator::view(const ops::Operator& op, const Values& arguments) {
 }
 
 // For a result that is a view or a copy, as strides decide.
-Value Evaluator::maybe_shared(const Value& tensor, ValueId contents, Packing packing) {
-  Value result = emitter.stand_in(contents, packing);
-  heap.link(tensor_of(result).memory, tensor_of(tensor).memory);
-  return result;
+Value Evaluator::maybe_shared(const Value& tensor, Value copy, Packing packing) {
+  tensor_of(copy).packing = packing;
+  heap.link(tensor_of(copy).memory, tensor_of(tensor).memory);
+  return copy;
 }
 
 std::optional<Value> Evaluator::reshape(const ops::Operator& /*op*/, const Values& arguments) {
-  const Value result = view(named("aten::view"), arguments);
+  const Value result = call("aten::view", arguments);
   if (tensor_of(arguments[0]).packing == Packing::Contiguous || !tensor_of(result).view) return result;
-  return maybe_shared(arguments[0], emitter.read(tensor_of(result)), Packing::Unknown);
+  return maybe_shared(arguments[0], call("aten::clone", {result, 0}), Packing::Unknown);
 }
 
 std::optional<Value> Evaluator::squeeze(const ops::Operator& /*op*/, const Values& arguments) {
@@ -135,9 +135,8 @@ std::optional<Value> Evaluator::contiguous(const ops::Operator& op, const Values
   const bool is_plain = is_plain_request(arguments.back());
   if (is_plain && tensor.packing == Packing::Contiguous) return arguments[0];
   const Packing packing = is_plain ? Packing::Contiguous : Packing::Unknown;
-  if (is_plain && tensor.packing == Packing::Scattered)
-    return emitter.stand_in(emitter.read(tensor), packing);
-  return maybe_shared(arguments[0], emitter.read(tensor), packing);
+  const Value copy = call("aten::clone", {arguments[0], 0});
+  return is_plain && tensor.packing == Packing::Scattered ? copy : maybe_shared(arguments[0], copy, packing);
 }
 
 std::optional<Value> Evaluator::clone(const ops::Operator& /*op*/, const Values& arguments) {
@@ -149,7 +148,7 @@ std::optional<Value> Evaluator::clone(const ops::Operator& /*op*/, const Values&
 
 // Also relight::assign, whose source has the target's shape.
 std::optional<Value> Evaluator::copy(const ops::Operator& op, const Values& arguments) {
-  if (!tensor_in(arguments[1])) return std::nullopt;
+  if (!tensor_in(arguments[1]) || (tape_ && op.form == ops::Operator::Form::Composite)) return std::nullopt;
   TensorStandIn& target = tensor_of(arguments[0]);
   TensorStandIn& source = tensor_of(arguments[1]);
   const bool fits = op.name == "relight::assign" ? source.spec.rank() == target.spec.rank()
@@ -212,6 +211,7 @@ std::optional<Value> Evaluator::change_geometry(const ops::Operator& op, const V
         std::tie(from.spec, from.memory, from.packing, from.parent, from.view, from.view_arguments,
                  from.origin, from.cached);
   };
+  if (tape_) cannot_export("it changes a tensor's shape in place while gradients are recorded");
   if (tensor.has_views) cannot_export("it changes the shape of a tensor that has views");
   const auto before = make_ref<TensorStandIn>(tensor.spec.dtype, tensor.spec.sizes, tensor.memory);
   assign(*before, tensor);
