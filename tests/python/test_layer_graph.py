@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import List, NamedTuple, Optional
 
 import pytest
-import relight
 import torch
 from safetensors.torch import load_file, save_file
-from support import archive_of, assert_same, scripted
 from torch import Tensor, nn
+
+import relight
+from support import archive_of, assert_same, scripted
 
 SAMPLE = Path(__file__).parent / "samples" / "layer_graph_v1.json"
 R = torch.randn
