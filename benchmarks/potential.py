@@ -33,7 +33,7 @@ def harmonics(unit: Tensor) -> Tensor:
     return torch.stack(parts, -1)
 
 
-class Interaction(nn.Module):
+class Interaction(nn.Module):  # type: ignore[misc]
     """Sends each atom's features along its edges, and updates the scalars from products of what arrives."""
 
     def __init__(self, channels: int, basis: int) -> None:
@@ -74,7 +74,7 @@ class Interaction(nn.Module):
         return scalars + nn.functional.silu(change), vectors + mixed[1] * torch.sigmoid(gates).unsqueeze(1)
 
 
-class Potential(nn.Module):
+class Potential(nn.Module):  # type: ignore[misc]
     """Gives the energy, the forces and the stress of a periodic system."""
 
     def __init__(self, channels: int = 32, layers: int = 2, basis: int = 8) -> None:
