@@ -18,15 +18,16 @@ function(relight_optimise_lightly target)
   target_compile_options(${target} PRIVATE $<$<AND:$<CXX_COMPILER_ID:GNU,Clang>,$<CONFIG:Release>>:-O1>)
 endfunction()
 
-# Parsing the standard headers for each file would be a third of the build. Targets that share a precompiled
-# header must share their flags, so this takes the function that sets them.
+# Parsing these for each file would be a third of the build.
+set(relight_standard_headers <algorithm> <array> <atomic> <cmath> <complex> <deque> <functional> <map> <memory> <mutex>
+    <numeric> <optional> <span> <string> <unordered_map> <unordered_set> <variant> <vector>)
+
+# Targets that share a precompiled header must share their flags, so this takes the function that sets them.
 function(relight_precompile name set_options)
   add_library(${name} OBJECT ${PROJECT_SOURCE_DIR}/cmake/empty.cpp)
   target_link_libraries(${name} PRIVATE fmt::fmt)
   cmake_language(CALL ${set_options} ${name})
-  target_precompile_headers(${name} PRIVATE <algorithm> <array> <atomic> <cmath> <complex> <deque> <functional>
-                            <map> <memory> <mutex> <numeric> <optional> <span> <string> <unordered_map>
-                            <unordered_set> <variant> <vector> <fmt/core.h> ${ARGN})
+  target_precompile_headers(${name} PRIVATE ${relight_standard_headers} <fmt/core.h> ${ARGN})
 endfunction()
 
 relight_precompile(relight_headers relight_compile_options)
@@ -35,7 +36,7 @@ relight_precompile(relight_headers relight_compile_options)
 function(relight_layer folder)
   cmake_path(GET folder FILENAME name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${folder}/*.cpp)
-  add_library(relight_${name} STATIC ${sources} ${PROJECT_SOURCE_DIR}/cmake/empty.cpp)
+  add_library(relight_${name} STATIC ${sources})
   target_include_directories(relight_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(relight_${name} PUBLIC ${ARGN})
   relight_compile_options(relight_${name})

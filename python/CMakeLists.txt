@@ -14,6 +14,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(relight_python NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 target_link_libraries(relight_python PRIVATE relight::relight Python::NumPy)
 relight_compile_options(relight_python)
+target_precompile_headers(relight_python PRIVATE <nanobind/nanobind.h> ${relight_standard_headers})
 set_target_properties(relight_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY relight
                                                 INSTALL_RPATH $ORIGIN/lib)
 
