@@ -372,3 +372,25 @@ def test_a_short_weight_is_refused():
 def test_an_aotinductor_package_is_refused():
     with pytest.raises(relight.Error, match="AOTInductor package"):
         relight.load(zip_of({"m/archive_format": "pt2", "m/data/aotinductor/model/model.so": ""}))
+
+
+class DelayLine(nn.Module):
+    def __init__(self):
+        super().__init__()
+        for name in ("newest", "older", "oldest"):
+            self.register_buffer(name, torch.rand(2, 2))
+
+    def forward(self, x):
+        mixed = self.newest + 2 * self.older + 4 * self.oldest
+        self.oldest.copy_(self.older.t())
+        self.older.copy_(self.newest)
+        self.newest.copy_(x)
+        return mixed
+
+
+def test_old_contents_are_taken_before_buffers_are_written(read):
+    model = DelayLine()
+    program = torch.export.export(copy.deepcopy(model), (torch.randn(2, 2),))
+    ours = read(saved(program.run_decompositions()))
+    for _ in range(4):
+        assert_agrees(ours, model, torch.randn(2, 2))

@@ -186,23 +186,36 @@ class ForwardLowering {
     malformed("it writes to the input {}, which is not there", quote(name));
   }
 
+  // What an output is written to. Null for a result.
+  Var* target_of(const Choice& output, const std::vector<Leaf>& arguments) {
+    const std::string_view tag = output.tag;
+    if (tag == "user_output" || tag == "loss_output") return nullptr;
+    if (!tag.ends_with("_mutation"))
+      fail("the exported program has an output of the kind {}, which is not supported", quote(tag));
+    const std::string& name = string_of(output.value.at(text("{}_name", tag.substr(0, tag.rfind('_')))));
+    return tag == "user_input_mutation" ? argument_named(name, arguments) : attribute(name);
+  }
+
   // A graph without writes gives the new contents of buffers and inputs as outputs. Returns the other
   // outputs.
-  Vars write_back(const Vars& outputs, const std::vector<Leaf>& arguments) {
+  Vars write_back(Vars outputs, const std::vector<Leaf>& arguments) {
     const Json::array_t& specs = list_of(graph_module_.at("signature").at("output_specs"));
     if (specs.size() != outputs.size())
       malformed("it describes {} of {} outputs", specs.size(), outputs.size());
+    Vars targets;
+    for (const Json& spec : specs) targets.push_back(target_of(Choice(spec), arguments));
+    // An output may be a target's old contents, as in a delay line, and must be taken before any write.
+    const std::unordered_set<const Var*> overwritten = views_of(emitter_.graph.body(), targets);
+    for (Var*& output : outputs) {
+      if (overwritten.contains(output) && output->type->is(Kind::Tensor))
+        output = emitter_.apply("aten::clone", {output});
+    }
     Vars results;
-    for (size_t i = 0; i < specs.size(); ++i) {
-      const auto [tag, spec] = Choice(specs[i]);
-      if (tag == "user_output" || tag == "loss_output") {
-        results.push_back(outputs[i]);
-      } else if (tag.ends_with("_mutation")) {
-        const std::string& name = string_of(spec.at(text("{}_name", tag.substr(0, tag.rfind('_')))));
-        Var* target = tag == "user_input_mutation" ? argument_named(name, arguments) : attribute(name);
-        emitter_.apply("aten::copy_", {target, outputs[i]});
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (targets[i]) {
+        emitter_.apply("aten::copy_", {targets[i], outputs[i]});
       } else {
-        fail("the exported program has an output of the kind {}, which is not supported", quote(tag));
+        results.push_back(outputs[i]);
       }
     }
     return results;

@@ -39,4 +39,15 @@ void drop_unread_indices(const ir::Block& body, const ir::Vars& outputs) {
   });
 }
 
+std::unordered_set<const ir::Var*> views_of(const ir::Block& body, const ir::Vars& tensors) {
+  std::unordered_set<const ir::Var*> views(tensors.begin(), tensors.end());
+  const auto is_view = [&](const ir::Var* var) { return views.contains(var); };
+  ir::for_each_node(body, [&](const ir::Node& node) {
+    const bool passes_on = !node.schema || std::ranges::any_of(node.schema->results, &ir::Parameter::aliased);
+    if (passes_on && std::ranges::any_of(node.inputs, is_view))
+      views.insert(node.outputs.begin(), node.outputs.end());
+  });
+  return views;
+}
+
 }  // namespace rl::pt2

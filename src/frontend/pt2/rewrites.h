@@ -1,6 +1,8 @@
 // Undoes choices of export that suit only its example, or only a backward pass.
 #pragma once
 
+#include <unordered_set>
+
 #include "ir/graph.h"
 
 namespace rl::pt2 {
@@ -11,5 +13,8 @@ void let_views_copy(const ir::Block& body);
 
 // Core ATen pools with indices even if nothing reads them, which is several times slower.
 void drop_unread_indices(const ir::Block& body, const ir::Vars& outputs);
+
+// The tensors, and every value that may share their memory.
+std::unordered_set<const ir::Var*> views_of(const ir::Block& body, const ir::Vars& tensors);
 
 }  // namespace rl::pt2
