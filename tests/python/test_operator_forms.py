@@ -23,6 +23,8 @@ x.multiply_(2).subtract_(y).true_divide_(3).negative_().absolute_().arctan_(), y
 torch.special_softmax(m, 0).clone(memory_format=0), torch.special_log_softmax(v, 0, dtype=7)
 torch.linspace(v.min(), v.max(), n), torch.linspace(0, zero_d, n), torch.logspace(zero_d, 1, n, 2.0)
 torch.range(0, n), torch.range(1, -2, -0.75), torch.range(0, n, 2, dtype=4)
+torch.gradient(m.contiguous()), torch.gradient(v, spacing=0.5, dim=0, edge_order=2)
+torch.gradient(ids, dim=[1, 0]), torch.isin(2, ids), torch.isin(a, ids, invert=True)
 torch._no_grad_fill_(x, p), torch._no_grad_zero_(y)
 torch.empty_permuted([2, n, 3], [2, 0, 1]).fill_(1), torch.zero(m)
 torch._weight_norm_interface(m.contiguous(), v[:, None].contiguous(), 0)

@@ -191,9 +191,37 @@ void declare_diff(Table& table) {
     return result)");
 }
 
+// Central differences on an even grid, and one-sided ones at its ends.
+void declare_finite_differences(Table& table) {
+  table.composite("relight::slopes(Tensor self, int dim, Scalar spacing, int edge_order) -> Tensor", R"(
+    if edge_order not in [1, 2] or self.size(dim) <= edge_order:
+        raise RuntimeError("expected an edge order of 1 or 2 and more points than that, found {} and {}".format(
+            edge_order, self.size(dim)))
+    f = self.movedim(dim, 0)
+    if edge_order == 1:
+        first, last = f[1:2] - f[:1], f[-1:] - f[-2:-1]
+    else:
+        first, last = 2.0 * f[1:2] - 1.5 * f[:1] - 0.5 * f[2:3], 1.5 * f[-1:] - 2.0 * f[-2:-1] + 0.5 * f[-3:-2]
+    parts = [first / spacing, (f[2:] - f[:-2]) / 2 / spacing, last / spacing]
+    return torch.cat([part.movedim(0, dim) for part in parts], dim))");
+  table.composite(
+      "aten::gradient.scalarint(Tensor self, *, Scalar? spacing=None, int? dim=None, int edge_order=1) -> Tensor[]",
+      R"(
+    dims = list(range(self.dim())) if dim is None else [dim]
+    if spacing is None:
+        return torch.gradient(self, dim=dims, edge_order=edge_order)
+    return torch.gradient(self, spacing=spacing, dim=dims, edge_order=edge_order))");
+  table.composite(
+      "aten::gradient.scalararray(Tensor self, *, Scalar spacing, int[] dim, int edge_order=1) -> Tensor[]",
+      "return [ops.relight.slopes(self, axis, spacing, edge_order) for axis in dim]");
+  table.composite("aten::gradient.array(Tensor self, *, int[] dim, int edge_order=1) -> Tensor[]",
+                  "return torch.gradient(self, spacing=1, dim=dim, edge_order=edge_order)");
+}
+
 }  // namespace
 
 void declare_joining(Table& table) {
+  declare_finite_differences(table);
   declare_diff(table);
   declare_cat(table);
   declare_repeats(table);

@@ -160,6 +160,9 @@ void declare_searches(Table& table) {
     known = torch.msort(torch.masked_select(test_elements, test_elements == test_elements))
     found = torch.searchsorted(known, elements) != torch.searchsorted(known, elements, right=True)
     return torch.logical_not(found) if invert else found)");
+  table.composite(
+      "aten::isin.Scalar_Tensor(Scalar element, Tensor test_elements, *, bool assume_unique=False, bool invert=False) -> Tensor",
+      "return (test_elements != element).all() if invert else (test_elements == element).any()");
   table.composite(text("aten::isin.Tensor_Scalar(Tensor elements, Scalar test_element, {}) -> Tensor", flags),
                   "return elements != test_element if invert else elements == test_element");
 }
