@@ -6,8 +6,9 @@
 #include <cmath>
 #include <random>
 
+#include "input_files.h"
+#include "input_sets.h"
 #include "literal.h"
-#include "npy.h"
 #include "relight/gradients.h"
 
 namespace relight::cli {
@@ -64,13 +65,12 @@ class WordMeanings {
   explicit WordMeanings(uint64_t seed) : generator_(seed) {}
 
   Value operator()(std::string_view word) {
-    constexpr std::string_view kGrad = "+grad";
-    if (word.ends_with(kGrad)) {
-      const Value value = (*this)(word.substr(0, word.size() - kGrad.size()));
+    if (const std::string_view plain = without_grad(word); plain != word) {
+      const Value value = (*this)(plain);
       return value.kind() == Value::Kind::Tensor ? Value(requires_grad(value.to_tensor()))
                                                  : std::string(word);
     }
-    if (word.ends_with(".npy")) return read_npy(word);
+    if (const std::optional<InputFile> file = InputFile::named_by(word)) return file->read();
     const RandomType* type = random_type_of(word);
     if (!type) return std::string(word);
     const size_t start = type->name.size();
@@ -107,38 +107,79 @@ class WordMeanings {
   std::mt19937_64 generator_;
 };
 
+Value parse_whole(const std::string& word, const WordReader& read_word) {
+  return is_structured(word) ? parse_literal(word, read_word) : parse_word(word, read_word);
+}
+
 Value parse_argument(const std::string& word, const WordReader& read_word, const std::string& name) {
   try {
-    const bool structured = word.find_first_of("[({\"'") == 0;
-    return structured ? parse_literal(word, read_word) : parse_word(word, read_word);
+    if (names_many(word)) throw SyntaxError("only `relight run` takes a folder or a pattern");
+    return parse_whole(word, read_word);
   } catch (const SyntaxError& error) {
     throw SyntaxError(fmt::format("{}\n  in argument {}: {}", error.what(), name, word));
   }
 }
 
+bool depends_on_parameters(const std::string& word) {
+  return !is_structured(word) && !word.ends_with(".npy") && InputFile::named_by(word);
+}
+
 }  // namespace
 
-std::vector<Value> parse_arguments(const std::vector<std::string>& words, uint64_t seed) {
-  const WordReader read_word = WordMeanings(seed);
-  std::vector<Value> arguments;
-  arguments.reserve(words.size());
-  for (const std::string& word : words)
-    arguments.push_back(parse_argument(word, read_word, std::to_string(arguments.size() + 1)));
+detail::CallArguments parse_arguments(const Call& call, const Method* method) {
+  std::optional<Method> loaded;
+  const auto callee = [&]() -> const Method& {
+    if (!method) method = &loaded.emplace(load_method(call));
+    return *method;
+  };
+  detail::CallArguments arguments;
+  const WordReader read_positional = WordMeanings(call.seed);
+  size_t number = 0;
+  for (const std::string& word : call.arguments) {
+    const Value value = parse_argument(word, read_positional, std::to_string(++number));
+    if (depends_on_parameters(word)) {
+      detail::add_contents(callee(), value, arguments);
+    } else {
+      arguments.positional.push_back(value);
+    }
+  }
+  // Another seed, so that a random tensor does not repeat the first positional one.
+  const WordReader read_keyword = WordMeanings(~call.seed);
+  for (const std::string& keyword : call.keywords) {
+    const auto [name, word] = split_keyword(keyword);
+    const Value value = parse_argument(word, read_keyword, name);
+    arguments.keywords.push_back(
+        {name, depends_on_parameters(word) ? detail::contents_for(callee(), name, value) : value});
+  }
   return arguments;
 }
 
-std::vector<Keyword> parse_keywords(const std::vector<std::string>& words, uint64_t seed) {
-  // Another seed, so that a random tensor does not repeat the first positional one.
-  const WordReader read_word = WordMeanings(~seed);
-  std::vector<Keyword> keywords;
-  for (const std::string& word : words) {
-    const size_t equals = word.find('=');
-    if (equals == 0 || equals == std::string::npos)
-      throw SyntaxError("--keyword takes NAME=VALUE, got " + word);
-    const std::string name = word.substr(0, equals);
-    keywords.push_back({name, parse_argument(word.substr(equals + 1), read_word, name)});
+std::vector<std::filesystem::path> files_named_in(const std::string& word) {
+  std::vector<std::filesystem::path> paths;
+  try {
+    parse_whole(word, [&](std::string_view part) {
+      const std::optional<InputFile> file = InputFile::named_by(without_grad(part));
+      if (file) std::ranges::copy(file->paths(), std::back_inserter(paths));
+      return Value(std::string(part));
+    });
+  } catch (const SyntaxError&) {
+    return paths;  // parse_arguments() reports it
   }
-  return keywords;
+  return paths;
+}
+
+std::pair<std::string, std::string> split_keyword(const std::string& word) {
+  const size_t equals = word.find('=');
+  if (equals == 0 || equals == std::string::npos)
+    throw SyntaxError("--keyword takes NAME=VALUE, got " + word);
+  return {word.substr(0, equals), word.substr(equals + 1)};
+}
+
+bool is_structured(std::string_view word) { return word.find_first_of("[({\"'") == 0; }
+
+std::string_view without_grad(std::string_view word) {
+  constexpr std::string_view kGrad = "+grad";
+  return word.ends_with(kGrad) ? word.substr(0, word.size() - kGrad.size()) : word;
 }
 
 }  // namespace relight::cli

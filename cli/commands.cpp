@@ -7,7 +7,6 @@
 #include <nlohmann/json.hpp>
 
 #include "arguments.h"
-#include "results.h"
 
 namespace relight::cli {
 namespace {
@@ -53,20 +52,12 @@ Method load_method(const Call& call) {
   return module.get_method(module.has_method("__call__") ? "__call__" : "forward");
 }
 
-std::string run(const Call& call, const std::string& output) {
-  const std::vector<Value> arguments = parse_arguments(call.arguments, call.seed);
-  const std::vector<Keyword> keywords = parse_keywords(call.keywords, call.seed);
-  const std::vector<Leaf> leaves = leaves_of(load_method(call)(arguments, keywords));
-  if (!output.empty()) save_results(leaves, output);
-  return call.json ? summary_json(leaves) : summary_text(leaves);
-}
-
 std::string bench(const Call& call, double seconds) {
-  const std::vector<Value> arguments = parse_arguments(call.arguments, call.seed);
-  const std::vector<Keyword> keywords = parse_keywords(call.keywords, call.seed);
   Stopwatch stopwatch;
   const Method method = load_method(call);
   const double load_ms = stopwatch.lap_ms();
+  const auto [arguments, keywords] = parse_arguments(call, &method);
+  stopwatch.lap_ms();
   method(arguments, keywords);
   const double first_ms = stopwatch.lap_ms();
   const std::vector<double> times = sorted_times_ms(method, arguments, keywords, seconds);

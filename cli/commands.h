@@ -23,8 +23,7 @@ struct Call {
 
 Method load_method(const Call& call);
 
-// Each returns what goes to standard output.
-std::string run(const Call& call, const std::string& output);
+// Returns what goes to standard output.
 std::string bench(const Call& call, double seconds);
 
 }  // namespace relight::cli

@@ -11,9 +11,9 @@ detail::Question question_of(const Call& call) {
   detail::Question question{.model = std::filesystem::path(call.model),
                             .method = call.method,
                             .options = {.threads = call.threads}};
-  question.keywords = parse_keywords(call.keywords, call.seed);
-  if (!call.arguments.empty() || !call.keywords.empty())
-    question.arguments = parse_arguments(call.arguments, call.seed);
+  auto [arguments, keywords] = parse_arguments(call);
+  question.keywords = std::move(keywords);
+  if (!call.arguments.empty() || !call.keywords.empty()) question.arguments = std::move(arguments);
   for (const std::string& plugin : call.plugins) load_plugin(plugin);
   return question;
 }

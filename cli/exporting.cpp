@@ -29,7 +29,15 @@ std::vector<std::vector<Value>> examples_of(const Call& call) {
     }
   }
   std::vector<std::vector<Value>> examples;
-  for (const auto& words : groups) examples.push_back(parse_arguments(words, call.seed + examples.size()));
+  Call example = call;
+  for (const std::vector<std::string>& words : groups) {
+    example.arguments = words;
+    auto [arguments, keywords] = parse_arguments(example);
+    if (!keywords.empty())
+      throw Error("an example cannot skip a parameter to give '" + keywords[0].name + "'");
+    examples.push_back(std::move(arguments));
+    ++example.seed;
+  }
   return examples;
 }
 

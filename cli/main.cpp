@@ -6,6 +6,7 @@
 #include "exporting.h"
 #include "literal.h"
 #include "observing.h"
+#include "run.h"
 
 namespace relight::cli {
 namespace {
@@ -15,6 +16,8 @@ constexpr int kWrongCall = 2;
 
 constexpr const char* kArgumentHelp = R"(The method's arguments follow the model, in order:
   x.npy                  a tensor from a NumPy file
+  x.npz x.safetensors x.json   arguments by name, or one nested argument; x.npz[NAME] is one array
+  inputs/ 'inputs/*.npy'       for run: one call for each file
   f32[1,3,224,224]       a random tensor: f16, bf16, f32 or f64 from -1 to 1; i8, i16, i32, i64, u8 or bool, 0 or 1
   i64[1,128]:0..1000     the same in a range, without its end
   16000 0.5 true None    literals; anything else is text
@@ -90,10 +93,8 @@ class CommandLine {
   CLI::Option* add_json(CLI::App& command) { return command.add_flag("--json", call_.json, "Print JSON"); }
 
   void add_run() {
-    CLI::App& command = add("run", "Call a model and summarise the result", [this] {
-      const bool is_tapped = !observing_.taps.empty() || observing_.until;
-      return is_tapped ? run_tapped(call_, observing_, output_) : run(call_, output_);
-    });
+    CLI::App& command = add("run", "Call a model and summarise the result, for one input or for many",
+                            [this] { return run(call_, observing_, output_); });
     command
         .add_option("--tap", observing_.taps,
                     "Also give the outputs of these modules, such as 'layer3.*' (may be repeated)")
@@ -103,9 +104,9 @@ class CommandLine {
         "Stop after this module, and give its output as the result");
     add_interpret(command);
     add_json(command);
-    command
-        .add_option("--output", output_, "Save the result as NAME.npy, or several as NAME.0.npy and so on")
-        ->check([](const std::string& path) { return path.ends_with(".npy") ? "" : "must end in .npy"; });
+    command.add_option(
+        "-o,--output", output_,
+        "Save the result as NAME.npy, or several as NAME.0.npy and so on; for many inputs, a folder");
   }
 
   void add_bench() {

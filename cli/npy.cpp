@@ -7,10 +7,10 @@
 #include <cerrno>
 #include <cstring>
 #include <fstream>
-#include <list>
-#include <random>
+#include <sstream>
 
 #include "literal.h"
+#include "relight/detail/observe.h"
 
 namespace relight::cli {
 namespace {
@@ -26,13 +26,26 @@ struct NpyType {
 };
 
 constexpr NpyType kTypes[] = {
-    {"f4", DType::Float32}, {"f8", DType::Float64},   {"f2", DType::Float16},     {"i8", DType::Int64},
-    {"i4", DType::Int32},   {"i2", DType::Int16},     {"i1", DType::Int8},        {"u1", DType::UInt8},
-    {"b1", DType::Bool},    {"c8", DType::Complex64}, {"c16", DType::Complex128},
+    {"f4", DType::Float32},
+    {"f8", DType::Float64},
+    {"f2", DType::Float16},
+    {"i8", DType::Int64},
+    {"i4", DType::Int32},
+    {"i2", DType::Int16},
+    {"i1", DType::Int8},
+    {"u1", DType::UInt8},
+    {"b1", DType::Bool},
+    {"c8", DType::Complex64},
+    {"c16", DType::Complex128},
+    // These are read as the signed type of their width, and then widened.
+    {"u2", DType::Int16},
+    {"u4", DType::Int32},
+    {"u8", DType::Int64},
 };
 
 struct Header {
   DType dtype = DType::Float32;
+  bool is_unsigned = false;
   bool swapped = false;
   bool fortran_order = false;
   std::vector<int64_t> shape;
@@ -40,12 +53,7 @@ struct Header {
 
 class Input {
  public:
-  explicit Input(const fs::path& path) : stream_(path, std::ios::binary) {
-    std::error_code error;
-    left_ = fs::file_size(path, error);
-    if (error) throw Error(fmt::format("cannot read the array: {}", error.message()));
-    if (!stream_) throw Error(fmt::format("cannot read the array: {}", std::strerror(errno)));
-  }
+  Input(std::istream& stream, uintmax_t size) : stream_(stream), left_(size) {}
 
   uintmax_t left() const { return left_; }
 
@@ -63,7 +71,7 @@ class Input {
   }
 
  private:
-  std::ifstream stream_;
+  std::istream& stream_;
   uintmax_t left_;
 };
 
@@ -93,12 +101,12 @@ Header parse_header(const std::string& text) {
   const std::string code = described.kind() == Value::Kind::String ? described.to_string() : "records";
   const NpyType* type = std::ranges::find(kTypes, code.empty() ? code : code.substr(1), &NpyType::code);
   if (type == std::end(kTypes)) {
-    throw Error(
-        fmt::format("a tensor cannot hold '{}': it takes bool, uint8, or signed integer, floating or "
-                    "complex numbers",
-                    code));
+    throw Error(fmt::format(
+        "a tensor cannot hold '{}': it takes bools, integers, and floating or complex numbers of up to 64 bits a part",
+        detail::printable(code)));
   }
   Header header{.dtype = type->dtype,
+                .is_unsigned = code[1] == 'u',
                 .swapped = (code[0] == '<' || code[0] == '>') && code[0] != kNativeOrder,
                 .fortran_order = field(fields, "fortran_order").to_bool()};
   for (const Value& size : field(fields, "shape").items()) header.shape.push_back(size.to_int());
@@ -118,6 +126,21 @@ Tensor transposed(const Tensor& stored) {
   return Tensor::borrow(stored.mutable_raw_data(), stored.dtype(), shape, strides, [stored] {});
 }
 
+// `bits` is contiguous, and has the signed dtype of the same width.
+Tensor from_unsigned(const Tensor& bits) {
+  const size_t width = element_size(bits.dtype());
+  const Tensor wide = bits.copy(DType::Int64);
+  const std::span elements(wide.mutable_data<int64_t>(), wide.numel());
+  for (int64_t& element : elements) {
+    if (element >= 0) continue;
+    if (width == sizeof element)
+      throw Error(
+          fmt::format("a tensor cannot hold {}: its integers are signed", static_cast<uint64_t>(element)));
+    element += int64_t{1} << (8 * width);
+  }
+  return bits.dtype() == DType::Int16 ? wide.copy(DType::Int32) : wide;
+}
+
 Tensor read_array(Input& input) {
   Header header = parse_header(header_text(input));
   auto needed = static_cast<double>(element_size(header.dtype));
@@ -127,7 +150,7 @@ Tensor read_array(Input& input) {
         fmt::format("the .npy file is truncated: expected {} bytes of data, got {}", needed, input.left()));
   }
   if (header.fortran_order) std::ranges::reverse(header.shape);
-  const Tensor tensor = Tensor::zeros(header.dtype, header.shape);
+  Tensor tensor = Tensor::zeros(header.dtype, header.shape);
   const std::span bytes(static_cast<std::byte*>(tensor.mutable_raw_data()),
                         tensor.numel() * element_size(header.dtype));
   input.read(bytes.data(), bytes.size());
@@ -135,6 +158,7 @@ Tensor read_array(Input& input) {
   if (header.dtype == DType::Bool) {
     for (std::byte& byte : bytes) byte = std::byte{byte != std::byte{0}};
   }
+  if (header.is_unsigned && header.dtype != DType::UInt8) tensor = from_unsigned(tensor);
   return header.fortran_order ? transposed(tensor) : tensor;
 }
 
@@ -150,61 +174,43 @@ std::string preamble_of(const Tensor& tensor) {
   return std::string(kMagic).append(version_and_length, 4) + header;
 }
 
-// A file beside its destination, which goes away unless it is published.
-class Draft {
- public:
-  explicit Draft(const fs::path& destination)
-      : destination_(destination),
-        path_(destination.string() + fmt::format(".{:x}.tmp", std::random_device()())) {}
-  Draft(const Draft&) = delete;
-  Draft& operator=(const Draft&) = delete;
-  ~Draft() {
-    std::error_code ignored;
-    fs::remove(path_, ignored);
+Tensor read_named(Input input, const std::string& name) {
+  try {
+    return read_array(input);
+  } catch (const SyntaxError& error) {
+    throw Error(
+        fmt::format("the .npy header is damaged: {}\n  in {}", error.what(), detail::printable(name)));
+  } catch (const Error& error) {
+    throw Error(fmt::format("{}\n  in {}", error.what(), detail::printable(name)));
   }
-
-  void write(const Tensor& tensor) const {
-    const Tensor plain = tensor.copy(tensor.dtype() == DType::BFloat16 ? DType::Float32 : tensor.dtype());
-    std::ofstream stream(path_, std::ios::binary);
-    stream << preamble_of(plain)
-           << std::string_view(static_cast<const char*>(plain.raw_data()),
-                               plain.numel() * element_size(plain.dtype()));
-    stream.close();
-    if (!stream) refuse(std::strerror(errno));
-  }
-
-  void publish() const {
-    std::error_code error;
-    fs::rename(path_, destination_, error);
-    if (error) refuse(error.message());
-  }
-
- private:
-  [[noreturn]] void refuse(std::string_view cause) const {
-    throw Error(fmt::format("cannot write {}: {}", destination_.string(), cause));
-  }
-
-  fs::path destination_;
-  fs::path path_;
-};
+}
 
 }  // namespace
 
 Tensor read_npy(const fs::path& path) {
-  try {
-    Input input(path);
-    return read_array(input);
-  } catch (const SyntaxError& error) {
-    throw Error(fmt::format("the .npy header is damaged: {}\n  in {}", error.what(), path.string()));
-  } catch (const Error& error) {
-    throw Error(fmt::format("{}\n  in {}", error.what(), path.string()));
+  std::error_code error;
+  const uintmax_t size = fs::file_size(path, error);
+  std::ifstream file;
+  if (!error) file.open(path, std::ios::binary);
+  if (!file.is_open()) {
+    throw Error(fmt::format("cannot read the array: {}\n  in {}",
+                            error ? error.message() : std::strerror(errno),
+                            detail::printable(path.string())));
   }
+  return read_named({file, size}, path.string());
 }
 
-void write_npy_files(const std::vector<std::pair<fs::path, Tensor>>& files) {
-  std::list<Draft> drafts;
-  for (const auto& [path, tensor] : files) drafts.emplace_back(path).write(tensor);
-  for (const Draft& draft : drafts) draft.publish();
+Tensor parse_npy(std::string contents, const std::string& name) {
+  const size_t size = contents.size();
+  std::istringstream stream(std::move(contents));
+  return read_named({stream, size}, name);
+}
+
+void write_npy(std::ostream& out, const Tensor& tensor) {
+  const Tensor plain = tensor.copy(tensor.dtype() == DType::BFloat16 ? DType::Float32 : tensor.dtype());
+  out << preamble_of(plain)
+      << std::string_view(static_cast<const char*>(plain.raw_data()),
+                          plain.numel() * element_size(plain.dtype()));
 }
 
 }  // namespace relight::cli

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "arguments.h"
+#include "input_files.h"
 #include "literal.h"
-#include "results.h"
 
 namespace relight::cli {
 namespace {
@@ -16,7 +16,7 @@ bool names_model(const std::string& word) {
   if (std::ranges::any_of(kEndings, [&](std::string_view ending) { return word.ends_with(ending); }))
     return true;
   std::error_code ignored;
-  return !word.ends_with(".npy") && !parse_float(word) && std::filesystem::is_regular_file(word, ignored);
+  return !holds_arguments(word) && !parse_float(word) && std::filesystem::is_regular_file(word, ignored);
 }
 
 // A module that ran several times has its calls numbered from zero: "relu#1".
@@ -35,20 +35,15 @@ void add_leaves(const Tapped& tapped, std::vector<Leaf>& leaves) {
 
 }  // namespace
 
-std::string run_tapped(const Call& call, const Observing& options, const std::string& output) {
-  const std::vector<Value> arguments = parse_arguments(call.arguments, call.seed);
-  const std::vector<Keyword> keywords = parse_keywords(call.keywords, call.seed);
-  const Tapped tapped = Tap(load_method(call), options.taps, options.until)(arguments, keywords);
+std::vector<Leaf> leaves_of(const Tapped& tapped) {
   std::vector<Leaf> leaves = leaves_of(tapped.result);
   add_leaves(tapped, leaves);
-  if (!output.empty()) save_results(leaves, output);
-  return call.json ? summary_json(leaves) : summary_text(leaves);
+  return leaves;
 }
 
 std::string profile(const Call& call, const Observing& options, double seconds) {
-  const std::vector<Value> arguments = parse_arguments(call.arguments, call.seed);
-  const std::vector<Keyword> keywords = parse_keywords(call.keywords, call.seed);
   const Method method = load_method(call);
+  const auto [arguments, keywords] = parse_arguments(call, &method);
   const detail::ProfileReport report = detail::profile(method, arguments, keywords, seconds);
   if (!options.trace.empty()) detail::save_trace(method, report.chrome_trace, options.trace);
   if (call.json) return report.json + "\n";
@@ -63,9 +58,8 @@ std::string compare(Call call, const Observing& options, bool& diverges) {
     other.plugins.clear();
     call.arguments.erase(call.arguments.begin());
   }
-  const std::vector<Value> arguments = parse_arguments(call.arguments, call.seed);
-  const std::vector<Keyword> keywords = parse_keywords(call.keywords, call.seed);
   const Method first = load_method(call);
+  const auto [arguments, keywords] = parse_arguments(call, &first);
   const std::optional<Method> second = has_second ? std::optional(load_method(other)) : std::nullopt;
   const detail::ComparisonReport report =
       detail::compare(first, second ? &*second : nullptr, arguments, keywords, options.tolerances);

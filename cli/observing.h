@@ -3,6 +3,7 @@
 
 #include "commands.h"
 #include "relight/detail/observe.h"
+#include "results.h"
 
 namespace relight::cli {
 
@@ -14,8 +15,10 @@ struct Observing {
   detail::Tolerances tolerances;
 };
 
+// The result's, then the taps'.
+std::vector<Leaf> leaves_of(const Tapped& tapped);
+
 // Each returns what goes to standard output.
-std::string run_tapped(const Call& call, const Observing& options, const std::string& output);
 std::string profile(const Call& call, const Observing& options, double seconds);
 // The first of the call's arguments may be a second model.
 std::string compare(Call call, const Observing& options, bool& diverges);

@@ -6,7 +6,6 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "npy.h"
 #include "relight/detail/observe.h"
 
 namespace relight::cli {
@@ -178,27 +177,28 @@ std::string summary_text(const std::vector<Leaf>& leaves) {
   return text;
 }
 
-std::string summary_json(const std::vector<Leaf>& leaves) {
-  Json summary = {{"results", Json::array()}};
+std::string summary_json(const std::vector<Leaf>& leaves, const std::vector<std::string>& files) {
+  Json summary;
+  if (!files.empty()) summary["files"] = files;
+  summary["results"] = Json::array();
   for (const Leaf& leaf : leaves) {
     Json json = leaf_json(leaf);
     if (leaf.tap) json.update({{"path", leaf.tap->first}, {"call", leaf.tap->second}});
     summary[leaf.tap ? "taps" : "results"].push_back(std::move(json));
   }
-  return dumped(summary) + "\n";
+  return dumped(summary);
 }
 
-void save_results(const std::vector<Leaf>& leaves, const std::filesystem::path& path) {
-  std::vector<std::pair<std::filesystem::path, Tensor>> files;
+std::string failure_json(const std::string& error, const std::vector<std::string>& files) {
+  return dumped({{"files", files}, {"error", error}});
+}
+
+std::vector<Tensor> tensors_of(const std::vector<Leaf>& leaves) {
+  std::vector<Tensor> tensors;
   for (const Leaf& leaf : leaves) {
-    if (const std::optional<Tensor> tensor = as_tensor(leaf.value)) {
-      files.emplace_back(std::filesystem::path(path).replace_extension(fmt::format("{}.npy", files.size())),
-                         *tensor);
-    }
+    if (const std::optional<Tensor> tensor = as_tensor(leaf.value)) tensors.push_back(*tensor);
   }
-  if (files.empty()) throw Error("nothing to write: the result holds no tensor and no number");
-  if (files.size() == 1) files[0].first = path;
-  write_npy_files(files);
+  return tensors;
 }
 
 }  // namespace relight::cli

@@ -15,9 +15,11 @@ struct Leaf {
 std::vector<Leaf> leaves_of(const Value& result, const std::string& name = "result");
 
 std::string summary_text(const std::vector<Leaf>& leaves);
-std::string summary_json(const std::vector<Leaf>& leaves);
+// Each is one line, without its end. `files` are those of one input among many.
+std::string summary_json(const std::vector<Leaf>& leaves, const std::vector<std::string>& files = {});
+std::string failure_json(const std::string& error, const std::vector<std::string>& files);
 
-// Writes the tensors and numbers: one to `path`, several to PATH.0.npy, PATH.1.npy and so on.
-void save_results(const std::vector<Leaf>& leaves, const std::filesystem::path& path);
+// The leaves that are tensors or numbers.
+std::vector<Tensor> tensors_of(const std::vector<Leaf>& leaves);
 
 }  // namespace relight::cli

@@ -1,6 +1,7 @@
 #include "base/system.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <cmath>
 #include <cstdint>
 #include <filesystem>
@@ -10,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/system_library.h"
+#include "base/system_shell.h"
 
 #ifdef __linux__
 #include <sched.h>
@@ -17,7 +19,9 @@
 #endif
 #ifndef _WIN32
 #include <dlfcn.h>
+#include <glob.h>
 #include <pthread.h>
+#include <unistd.h>
 #endif
 
 namespace rl::system {
@@ -128,6 +132,28 @@ EntryPoint load_entry_point([[maybe_unused]] const std::filesystem::path& librar
   void* address = dlsym(handle, name);
   if (!address) fail("the library does not define {}()", name);
   return reinterpret_cast<EntryPoint>(address);
+#endif
+}
+
+std::vector<std::string> matching_paths([[maybe_unused]] const std::string& pattern) {
+#ifdef _WIN32
+  fail("patterns cannot be expanded on this system");
+#else
+  glob_t found{};
+  const auto is_fault = [](const char*, int error) -> int { return error != ENOENT && error != ENOTDIR; };
+  const int status = glob(pattern.c_str(), GLOB_NOESCAPE, is_fault, &found);
+  std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  globfree(&found);
+  if (status != 0 && status != GLOB_NOMATCH) fail("cannot read a folder of the pattern {}", pattern);
+  return paths;
+#endif
+}
+
+bool standard_error_is_terminal() {
+#ifdef _WIN32
+  return false;
+#else
+  return isatty(STDERR_FILENO) != 0;
 #endif
 }
 

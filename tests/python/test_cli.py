@@ -152,7 +152,7 @@ def test_wrong_calls(model, code, words, message):
         (lambda contents: contents[:-1], "truncated"),
         (lambda contents: contents[:20], "truncated"),
         (lambda contents: contents.replace(b"(4,), }" + b" " * 12, b"(4000000000000,), }"), "truncated"),
-        (lambda contents: contents.replace(b"<f8", b"<u8"), "cannot hold '<u8'"),
+        (lambda contents: contents.replace(b"<f8", b"<M8"), "cannot hold '<M8'"),
         (lambda contents: contents.replace(b"False", b"Fals["), "header is damaged"),
         (lambda contents: b"text", "not a .npy file"),
     ],

@@ -162,11 +162,10 @@ Ref<Storage> StorageReader::read_elements(const std::string& record, DType dtype
 }
 
 Ref<Storage> StorageReader::read(const std::string& record, DType dtype) {
-  auto& [known_dtype, storage] = storages_[record];
-  if (!storage) {
+  Ref<Storage>& storage = zip_.storages[record];
+  if (!storage)
     storage = zip_.skips_elements ? Storage::unplaced(zip_.entry(record).size) : read_elements(record, dtype);
-    known_dtype = dtype;
-  }
+  const DType known_dtype = dtypes_.try_emplace(record, dtype).first->second;
   if (known_dtype != dtype)
     fail("the record {} is read as both {} and {}", quote(record), known_dtype, dtype);
   return storage;

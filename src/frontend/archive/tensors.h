@@ -23,7 +23,7 @@ class StorageReader {
 
   Zip& zip_;
   bool swap_bytes_;
-  std::map<std::string, std::pair<DType, Ref<Storage>>> storages_;
+  std::map<std::string, DType> dtypes_;
 };
 
 // These take the arguments of their namesakes in torch._utils. A storage's type and a quantization

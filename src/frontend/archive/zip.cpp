@@ -171,9 +171,9 @@ std::string PackedEntry::unpack() const {
 
 Zip::Zip(Input& input) : input_(input), directory_(std::make_unique<Directory>(input)) {
   std::vector<ZipEntry> entries = directory_->list();
-  const size_t root_length = root_folder(entries).size();
+  root = root_folder(entries);
   for (ZipEntry& entry : entries) {
-    entry.name.erase(0, root_length);
+    entry.name.erase(0, root.size());
     // Updating a zip may append a file again, and the later one then counts.
     entries_.insert_or_assign(entry.name, entry);
   }

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/memory.h"
+#include "base/storage.h"
 #include "frontend/archive/input.h"
 
 namespace rl::archive {
@@ -54,6 +54,10 @@ class Zip {
 
   // With this, readers leave out tensors' elements: a tensor has only its dtype and shape.
   bool skips_elements = false;
+  // The storages that readers have made of records. A record that is here already is not read.
+  std::map<std::string, Ref<Storage>> storages;
+  // The folder that the names are without, with its slash.
+  std::string root;
 
  private:
   class Directory;
