@@ -25,3 +25,8 @@ relight_require(ZLIB zlib1g-dev)
 relight_require_library(minizip minizip/unzip.h libminizip-dev)
 relight_require_library(deflate libdeflate.h libdeflate-dev)
 relight_require(nlohmann_json nlohmann-json3-dev)
+
+find_path(protozero_INCLUDE_DIR protozero/pbf_writer.hpp)
+if(NOT protozero_INCLUDE_DIR)
+  message(FATAL_ERROR "Relight needs protozero. On Debian or Ubuntu:\n  sudo apt-get install libprotozero-dev")
+endif()

@@ -29,6 +29,19 @@ nb::tuple write(const Module& module, const std::filesystem::path& path, const E
   return nb::make_tuple(result.files, notes_of(result));
 }
 
+nb::tuple write_onnx(const Module& module, const std::filesystem::path& path, const ExportOptions& options,
+                     bool shows_values, size_t most_inner_bytes) {
+  const detail::OnnxExport written =
+      without_gil([&] { return detail::export_onnx(module, path, options, shows_values, most_inner_bytes); });
+  nb::list feeds;
+  for (const std::vector<Tensor>& example : written.feeds) {
+    nb::list arrays;
+    for (const Tensor& input : example) arrays.append(to_numpy(input, true));
+    feeds.append(arrays);
+  }
+  return nb::make_tuple(written.result.files, notes_of(written.result), feeds);
+}
+
 }  // namespace
 
 void bind_exporting(nb::module_& module) {
@@ -37,6 +50,7 @@ void bind_exporting(nb::module_& module) {
   nb::class_<ExportOptions>(exporting, "Options");
   exporting.def("options", options_of);
   exporting.def("write", write);
+  exporting.def("write_onnx", write_onnx);
   exporting.def("check_path", detail::check_export_path, WithoutGil());
   exporting.def("install", detail::install_export, WithoutGil());
 }

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from relight._export.check import replay
-from relight._export.targets import Example, Unchecked, write
+from relight._export.onnx import Onnx
+from relight._export.targets import Example, LayerGraph, Source, Target, Unchecked
 from relight._native import Error, Module, exporting
 
 
@@ -54,9 +55,11 @@ def export(
     place = Path(path)
     calls = _calls(examples)
     options = _options(calls, dynamic_dims or {}, layouts or {}, opset)
+    if place.suffix not in (".py", ".onnx", ".json"):
+        raise Error(f"cannot tell the format of {place}: expected a name that ends in .py, .onnx or .json")
     exporting.check_path(module, place)
     with _staging_folder(place) as folder:
-        target = write(module, Path(folder) / place.name, options)
+        target = _write(module, Path(folder) / place.name, options)
         try:
             if not check:
                 raise Unchecked("check=False was given")
@@ -65,6 +68,13 @@ def export(
             checked, verdict = False, f"unchecked: {reason}"
         files = exporting.install(module, target.files, place.parent)
     return ExportResult(tuple(files), tuple(target.notes), checked, verdict)
+
+
+def _write(module: Module, path: Path, options: exporting.Options) -> Target:
+    if path.suffix == ".onnx":
+        return Onnx(module, path, options)
+    files, notes = exporting.write(module, path, options)
+    return (Source if path.suffix == ".py" else LayerGraph)(path, files, notes)
 
 
 def _calls(examples: Iterable[Sequence[Any]] | None) -> list[Example]:

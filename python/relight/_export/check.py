@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from relight._export.targets import Example, Target, Unchecked
-from relight._export.values import copied, difference, is_comparable, leaves, tolerance_for
+from relight._export.values import copied, difference, is_comparable, is_tensor, leaves, tolerance_for
 from relight._native import Error, Module
+from relight._observing import tap
 
 
 def replay(module: Module, examples: list[Example], target: Target) -> str:
@@ -24,7 +25,8 @@ def replay(module: Module, examples: list[Example], target: Target) -> str:
                 got = dict(leaves(run(index, example)))
             if fault := _first_difference(got, target.results(want), tolerance):
                 _check_repeatable(module, examples[: index + 1], want)
-                raise Error(f"the export is wrong in {runtime}: on example {index + 1}, {fault}")
+                place = _first_divergence(module, examples[: index + 1], target, tolerance)
+                raise Error(f"the export is wrong in {runtime}: on example {index + 1}, {fault}\n  {place}")
     return f"checked in {runtime} on {len(examples)} example{'s' if len(examples) > 1 else ''}"
 
 
@@ -64,3 +66,24 @@ def _check_repeatable(module: Module, examples: list[Example], answer: Any) -> N
     again = _answers(module, examples)[-1]
     if _first_difference(dict(leaves(again)), dict(leaves(answer)), 0.0):
         raise Unchecked("the module's results are random")
+
+
+def _first_divergence(module: Module, examples: list[Example], target: Target, tolerance: float) -> str:
+    """The first module to return a tensor that the export does not make, on the last example."""
+    made = target.module_values(examples)
+    reference = module.clone()
+    for example in examples[:-1]:
+        reference(*copied(example))
+    has_parts = len(module.named_modules()) > 1
+    returned = tap(reference, "*")(*copied(examples[-1]))[1] if made and has_parts else {}
+    everything = [value for values in made.values() for value in values]
+    for path, outputs in returned.items():
+        own = [value for scope in made if f"{scope}.".startswith(f"{path}.") for value in made[scope]]
+        for _, output in leaves(outputs):
+            if not own or not is_tensor(output):
+                continue
+            want = next(iter(target.results(output).values()))
+            # A module may hand on what another has made.
+            if all(difference(value, want, tolerance) for value in (*own, *everything)):
+                return f"the first module that diverges is {path or 'the top one'}"
+    return "no submodule is seen to diverge before the top module does"

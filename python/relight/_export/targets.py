@@ -9,13 +9,13 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from relight import _native
-from relight._export.values import copied, is_comparable, leaves
-from relight._native import Module, exporting
+from relight._export.values import copied, is_comparable, is_tensor, leaves
 
 Example = tuple[Any, ...]
 # Takes an example's index and its arguments. Calls come in order, and each leaves its state for the next.
@@ -49,6 +49,10 @@ class Target:
         """The parts of the module's result that the target gives, by their places."""
         return dict(leaves(result))
 
+    def module_values(self, examples: list[Example]) -> dict[str, list[Any]]:
+        """Tensors that the last example makes, by their modules' paths. What they return is among them."""
+        return {}
+
 
 class LayerGraph(Target):
     def runtime_name(self) -> str:
@@ -66,6 +70,30 @@ class Source(Target):
 
     @contextmanager
     def start(self) -> Iterator[Runner]:
+        with self._loaded() as module:
+            yield lambda _, arguments: self._call(module, arguments)
+
+    def module_values(self, examples: list[Example]) -> dict[str, list[Any]]:
+        values: dict[str, list[Any]] = {}
+
+        def record(path: str, _module: Any, _arguments: Any, output: Any) -> None:
+            values.setdefault(path, []).extend(leaf for _, leaf in leaves(copied(output)) if is_tensor(leaf))
+
+        with self._loaded() as module:
+            for example in examples[:-1]:
+                self._call(module, example)
+            for path, part in module.named_modules():
+                part.register_forward_hook(partial(record, path))
+            self._call(module, examples[-1])
+        return values
+
+    def _call(self, module: Any, arguments: Example) -> Any:
+        if not all(is_comparable(leaf) for _, leaf in leaves(arguments)):
+            raise Unchecked("an example holds an object that PyTorch cannot be given")
+        return module(*copied(arguments, runtime("torch").from_numpy))
+
+    @contextmanager
+    def _loaded(self) -> Iterator[Any]:
         torch = runtime("torch")
         runtime("safetensors")
         text = self.path.read_text(encoding="utf-8")
@@ -77,14 +105,7 @@ class Source(Target):
         ):
             warnings.simplefilter("ignore")
             with self._imported(text) as source:
-                module = source.load()
-
-                def run(_: int, arguments: Example) -> Any:
-                    if not all(is_comparable(leaf) for _, leaf in leaves(arguments)):
-                        raise Unchecked("an example holds an object that PyTorch cannot be given")
-                    return module(*copied(arguments, torch.from_numpy))
-
-                yield run
+                yield source.load()
 
     @contextmanager
     def _imported(self, text: str) -> Iterator[ModuleType]:
@@ -97,8 +118,3 @@ class Source(Target):
             yield source
         finally:
             del sys.modules[source.__name__]
-
-
-def write(module: Module, path: Path, options: exporting.Options) -> Target:
-    files, notes = exporting.write(module, path, options)
-    return (Source if path.suffix == ".py" else LayerGraph)(path, files, notes)

@@ -76,7 +76,8 @@ DType working_dtype(DType dtype) {
 Term cast(const Term& x, DType dtype) {
   if (x.dtype() == dtype && !x.data().is_literal) return x;
   const Tensor& constant = x.constant();
-  if (constant && (constant.numel() <= kMostWidenedElements || element_size(dtype) <= element_size(x.dtype())))
+  if (constant &&
+      (constant.numel() <= kMostWidenedElements || element_size(dtype) <= element_size(x.dtype())))
     return Term(converted(constant, dtype), x.data().name);
   return node("Cast", {x}, {dtype, x.sizes()}, {{"to", type_code(dtype)}});
 }
@@ -115,7 +116,8 @@ Term truncated_remainder(const Term& a, const Term& b) {
   const DType dtype = common_dtype(a, b);
   // Some runtimes' fmod takes integers through float64.
   if (is_integral(dtype)) return a - a / b * b;
-  return node("Mod", {cast(a, dtype), cast(b, dtype)}, {dtype, broadcast(a.sizes(), b.sizes())}, {{"fmod", 1}});
+  return node("Mod", {cast(a, dtype), cast(b, dtype)}, {dtype, broadcast(a.sizes(), b.sizes())},
+              {{"fmod", 1}});
 }
 
 Term floor_remainder(const Term& a, const Term& b) {
@@ -140,7 +142,8 @@ Term clamp(const Term& x, const Term& low, const Term& high) { return minimum(ma
 Term where(const Term& condition, const Term& a, const Term& b) {
   const DType dtype = common_dtype(a, b);
   const Sizes sizes = broadcast(condition.sizes(), broadcast(a.sizes(), b.sizes()));
-  if (const auto known = condition.integer(); known && (*known ? b : a).rank() == 0) return cast(*known ? a : b, dtype);
+  if (const auto known = condition.integer(); known && (*known ? b : a).rank() == 0)
+    return cast(*known ? a : b, dtype);
   const DType working = working_dtype(dtype);
   return cast(node("Where", {condition, cast(a, working), cast(b, working)}, {working, sizes}), dtype);
 }

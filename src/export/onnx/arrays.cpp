@@ -161,7 +161,8 @@ Term slice(const Term& x, int64_t axis, const Term& start, const Term& end, cons
   const bool is_plain = step.integer() == 1 && first >= 0 && last >= first;
   if (is_plain && first == 0 && last >= (whole == kUnknown ? INT64_MAX : whole)) return x;
   const int64_t length = is_plain && first <= whole ? std::min(last, whole) - first : kUnknown;
-  if (x.constant() && length > 0) return Term(ops::narrowed(x.constant(), axis, first, length), x.data().name);
+  if (x.constant() && length > 0)
+    return Term(ops::narrowed(x.constant(), axis, first, length), x.data().name);
   Terms inputs = {x, unsqueeze(start, {0}), unsqueeze(end, {0}), vector_of(Sizes{axis})};
   if (step.integer() != 1) inputs.push_back(unsqueeze(step, {0}));
   return node("Slice", inputs, {x.dtype(), with_size(x.sizes(), axis, length)});

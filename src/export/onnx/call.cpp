@@ -183,7 +183,9 @@ const Lowerings& lowerings() {
 
 Term with_an_axis(const Term& x) { return x.rank() == 0 ? unsqueeze(x, {0}) : x; }
 
-Term shaped_as_result(const Call& call, const Term& x) { return call.result.sizes.empty() ? reshape(x, {}) : x; }
+Term shaped_as_result(const Call& call, const Term& x) {
+  return call.result.sizes.empty() ? reshape(x, {}) : x;
+}
 
 Term to_pairs(const Term& real, const Term& imaginary) { return stack({real, imaginary}, real.rank()); }
 

@@ -32,14 +32,16 @@ std::string signature_of(const Setting& setting) {
 
 // No name holds a line feed.
 std::string signature_of(const Node& node, size_t result_count) {
-  std::string signature = text("{} {}\n{}", node.type, result_count, join(node.inputs, "\n", std::identity()));
+  std::string signature =
+      text("{} {}\n{}", node.type, result_count, join(node.inputs, "\n", std::identity()));
   for (const auto& [name, setting] : node.settings) signature += text("\n{}={}", name, signature_of(setting));
   return signature;
 }
 
 ValueInfo describe(std::string name, const TermType& type) {
   ValueInfo value{std::move(name), type.dtype, {}, type.is_sequence};
-  for (const int64_t size : type.sizes) value.shape.push_back(size == kUnknown ? Dimension("") : Dimension(size));
+  for (const int64_t size : type.sizes)
+    value.shape.push_back(size == kUnknown ? Dimension("") : Dimension(size));
   return value;
 }
 
@@ -89,7 +91,8 @@ std::string Emitter::place(const Term& term) {
   const Term::Data& data = term.data();
   if (!data.name.empty()) return data.name;
   for (const Level& level : levels_) {
-    if (const auto found = level.parameters.find(&data); found != level.parameters.end()) return found->second;
+    if (const auto found = level.parameters.find(&data); found != level.parameters.end())
+      return found->second;
     if (const auto found = level.placed.find(data.source); found != level.placed.end())
       return found->second[data.index];
   }
@@ -123,8 +126,10 @@ Emitter::Names Emitter::place_expression(const Expression& expression) {
       return found->second;
   }
   node.name = claim(scope_.empty() ? node.type : scope_ + "/" + node.type);
-  for (size_t i = 0; i < expression.result_count; ++i) node.outputs.push_back(claim(text("{}:{}", node.name, i)));
-  for (const Body& body : expression.bodies) node.subgraphs.emplace_back(body.name, subgraph(body, node.name));
+  for (size_t i = 0; i < expression.result_count; ++i)
+    node.outputs.push_back(claim(text("{}:{}", node.name, i)));
+  for (const Body& body : expression.bodies)
+    node.subgraphs.emplace_back(body.name, subgraph(body, node.name));
   if (is_shareable) levels_.back().by_signature.emplace(signature, node.outputs);
   return levels_.back().graph->nodes.emplace_back(std::move(node)).outputs;
 }

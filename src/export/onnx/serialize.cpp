@@ -19,7 +19,8 @@ size_t bytes_of(const Tensor& tensor) { return tensor.numel() * element_size(ten
 
 // The oldest version of the format that has the opset.
 int64_t format_version(int64_t opset) {
-  constexpr std::pair<int64_t, int64_t> kFirstOpsets[] = {{28, 14}, {25, 13}, {24, 12}, {23, 11}, {21, 10}, {19, 9}};
+  constexpr std::pair<int64_t, int64_t> kFirstOpsets[] = {{28, 14}, {25, 13}, {24, 12},
+                                                          {23, 11}, {21, 10}, {19, 9}};
   for (const auto& [first, version] : kFirstOpsets) {
     if (opset >= first) return version;
   }
@@ -125,9 +126,9 @@ class TensorWriter {
     external_->append(gap);
     external_->append(bytes);
     offset_ += gap.size();
-    for (const auto& [key, value] : {std::pair("location", external_->location),
-                                     std::pair("offset", std::to_string(offset_)),
-                                     std::pair("length", std::to_string(bytes.size()))}) {
+    for (const auto& [key, value] :
+         {std::pair("location", external_->location), std::pair("offset", std::to_string(offset_)),
+          std::pair("length", std::to_string(bytes.size()))}) {
       Message entry(message, kEntry);
       entry.add_string(kKey, key);
       entry.add_string(kValue, value);
@@ -145,7 +146,8 @@ void write_main_graph(Message message, const Model& model, const ExternalData* e
   write_graph(message, model.graph);
   if (!external) message.reserve(initializer_bytes(model));
   TensorWriter tensors(external);
-  for (const Initializer& initializer : model.initializers) tensors.write({message, kInitializer}, initializer);
+  for (const Initializer& initializer : model.initializers)
+    tensors.write({message, kInitializer}, initializer);
 }
 
 }  // namespace

@@ -25,7 +25,8 @@ Term::Term(int number) : Term(int64_t{number}) {}
 Term::Term(int64_t number) : Term(literal(number, DType::Int64)) {}
 Term::Term(double number) : Term(literal(number, DType::Float64)) {}
 Term::Term(const Tensor& constant, std::string name)
-    : Term(Data{.type = {constant.dtype(), constant.sizes()}, .name = std::move(name), .constant = constant}) {}
+    : Term(Data{
+          .type = {constant.dtype(), constant.sizes()}, .name = std::move(name), .constant = constant}) {}
 Term::Term(const TermType& type, std::string name) : Term(Data{.type = type, .name = std::move(name)}) {}
 Term::Term(Data data) : data_(std::make_shared<const Data>(std::move(data))) {}
 Term::Term(const Term& other) = default;
@@ -78,7 +79,8 @@ Term apply(std::string_view type, const Terms& inputs, Attributes attributes) {
 Terms repeat(const Term& trips, const Terms& carried,
              FunctionRef<Terms(const Term& trip, const Terms& carried)> step) {
   Terms parameters = {Term(TermType{DType::Int64, {}}), Term(TermType{DType::Bool, {}})};
-  for (const Term& start : carried) parameters.emplace_back(TermType{start.dtype(), unknown_sizes(start.rank()), start.type().is_sequence});
+  for (const Term& start : carried)
+    parameters.emplace_back(TermType{start.dtype(), unknown_sizes(start.rank()), start.type().is_sequence});
   Terms results = step(parameters[0], {parameters.begin() + 2, parameters.end()});
   std::vector<TermType> types;
   for (const Term& result : results) {

@@ -11,7 +11,6 @@ namespace {
 
 using layers::ValueId;
 
-
 layers::Type type_of_number(const Value& number) {
   const DType real = number.is_bool() ? DType::Bool : number.is_int() ? DType::Int64 : DType::Float64;
   return {layers::Type::Kind::Number, number.is_complex() ? DType::Complex128 : real};
@@ -20,13 +19,18 @@ layers::Type type_of_number(const Value& number) {
 class Translator {
  public:
   Translator(const layers::Graph& graph, Model& model, bool shows_values)
-      : graph_(graph), opset_(model.opset), emitter_(model), values_(graph.values.size()), shows_values_(shows_values) {}
+      : graph_(graph),
+        opset_(model.opset),
+        emitter_(model),
+        values_(graph.values.size()),
+        shows_values_(shows_values) {}
 
   void run() {
     // These names are promised, so they are taken before any other.
     std::vector<Port> states;
     std::vector<Port> outputs;
-    for (const layers::State& state : graph_.states) states.push_back(port("state." + state.path, graph_.type(state.input)));
+    for (const layers::State& state : graph_.states)
+      states.push_back(port("state." + state.path, graph_.type(state.input)));
     for (const layers::Operand& result : graph_.body.outputs) {
       const bool is_only = graph_.body.outputs.size() == 1;
       outputs.push_back(port(is_only ? "output" : text("output_{}", outputs.size()), type_of(result)));
@@ -37,8 +41,10 @@ class Translator {
       outputs.push_back(port("next_" + states[i].name, type_of(results.back())));
     }
     if (outputs.empty()) fail("the model returns no tensor or number, and an ONNX model must");
-    for (const ValueId input : graph_.body.inputs) add_input(port(input_name(input), graph_.type(input)), input, {});
-    for (size_t i = 0; i < states.size(); ++i) add_input(states[i], graph_.states[i].input, packed(graph_.states[i].initial));
+    for (const ValueId input : graph_.body.inputs)
+      add_input(port(input_name(input), graph_.type(input)), input, {});
+    for (size_t i = 0; i < states.size(); ++i)
+      add_input(states[i], graph_.states[i].input, packed(graph_.states[i].initial));
     add_outputs(outputs, results);
     emitter_.finish();
   }
@@ -51,7 +57,8 @@ class Translator {
   };
 
   Port port(const std::string& name, const layers::Type& type) {
-    if (type.is_list) fail("{} is a list whose length varies, but ONNX has a fixed number of inputs and outputs", name);
+    if (type.is_list)
+      fail("{} is a list whose length varies, but ONNX has a fixed number of inputs and outputs", name);
     return {emitter_.claim(name), type};
   }
 
@@ -63,7 +70,8 @@ class Translator {
   }
 
   void add_input(const Port& input, ValueId id, const Tensor& initial) {
-    const Term term = emitter_.add_input(packed_info(input.name, input.type), packed_type(input.type), initial);
+    const Term term =
+        emitter_.add_input(packed_info(input.name, input.type), packed_type(input.type), initial);
     values_[id] = unpacked(term, input.type);
   }
 
@@ -72,13 +80,15 @@ class Translator {
     types.reserve(outputs.size());
     for (const Port& output : outputs) types.push_back(output.type);
     const Terms terms = translate(graph_.body.nodes, results, types);
-    for (size_t i = 0; i < outputs.size(); ++i) emitter_.add_output(packed_info(outputs[i].name, types[i]), terms[i]);
+    for (size_t i = 0; i < outputs.size(); ++i)
+      emitter_.add_output(packed_info(outputs[i].name, types[i]), terms[i]);
     if (!shows_values_) return;
     for (const layers::Node& node : graph_.body.nodes) {
       for (const ValueId id : node.outputs) {
         const layers::Type& type = graph_.type(id);
         if (type.is_list || type.kind != layers::Type::Kind::Tensor) continue;
-        emitter_.add_output(packed_info(emitter_.claim(node.origin.scope() + "/value"), type), packed(values_[id], type));
+        emitter_.add_output(packed_info(emitter_.claim(node.origin.scope() + "/value"), type),
+                            packed(values_[id], type));
       }
     }
   }
@@ -115,12 +125,14 @@ class Translator {
   void define(const std::vector<ValueId>& ids, const std::vector<Argument>& results) {
     for (size_t i = 0; i < ids.size(); ++i) {
       const layers::Type& type = graph_.type(ids[i]);
-      values_[ids[i]] = argument_of(type, settled(results[i].term, type), settled(results[i].imaginary, type));
+      values_[ids[i]] =
+          argument_of(type, settled(results[i].term, type), settled(results[i].imaginary, type));
     }
   }
 
   // Runtimes skip what no output needs, so the first result waits for the block's checks.
-  Terms translate(const std::vector<layers::Node>& nodes, const layers::Operands& outputs, const std::vector<layers::Type>& types) {
+  Terms translate(const std::vector<layers::Node>& nodes, const layers::Operands& outputs,
+                  const std::vector<layers::Type>& types) {
     Term checks;
     for (const layers::Node& node : nodes) {
       if (node.kind == layers::Node::Kind::Check) {
@@ -133,7 +145,8 @@ class Translator {
     Terms results;
     for (size_t i = 0; i < outputs.size(); ++i) {
       results.push_back(packed(argument(outputs[i]), types[i]));
-      if (checks && !results.back().type().is_sequence) results.back() = after(results.back(), std::exchange(checks, {}));
+      if (checks && !results.back().type().is_sequence)
+        results.back() = after(results.back(), std::exchange(checks, {}));
     }
     return results;
   }
@@ -142,14 +155,16 @@ class Translator {
   Term add_check(const layers::Node& node, const Term& earlier) {
     constexpr size_t kLongestMessage = 120;
     const Argument message = argument(node.arguments[1]);
-    const std::string words = message.constant.is_string() ? shorten(message.constant.string(), kLongestMessage) : "";
+    const std::string words =
+        message.constant.is_string() ? shorten(message.constant.string(), kLongestMessage) : "";
     emitter_.set_scope(text("{}: {}", node.name, words));
     const Term zero = checked_zero(~argument(node.arguments[0]).term);
     return Term(zero.type(), emitter_.place(earlier ? earlier + zero : zero));
   }
 
   std::vector<Argument> translate(const layers::Node& node) {
-    if (node.kind == layers::Node::Kind::If || node.kind == layers::Node::Kind::Loop) return control_flow(node);
+    if (node.kind == layers::Node::Kind::If || node.kind == layers::Node::Kind::Loop)
+      return control_flow(node);
     try {
       if (node.op) return lower(graph_, node, opset_, [this](ValueId id) { return value(id); });
       const layers::Type& type = graph_.type(node.outputs[0]);
@@ -165,7 +180,8 @@ class Translator {
     std::vector<TermType> term_types;
     term_types.reserve(types.size());
     for (const layers::Type& type : types) term_types.push_back(packed_type(type));
-    const Terms terms = results_of(node.kind == layers::Node::Kind::If ? branch(node) : loop(node), term_types);
+    const Terms terms =
+        results_of(node.kind == layers::Node::Kind::If ? branch(node) : loop(node), term_types);
     std::vector<Argument> results;
     for (size_t i = 0; i < terms.size(); ++i) results.push_back(unpacked(terms[i], types[i]));
     return results;
@@ -173,9 +189,14 @@ class Translator {
 
   Expression branch(const layers::Node& node) {
     const auto body = [&](const char* name, const layers::Block& block) {
-      return Body{name, {}, [this, &block, &node] { return translate(block.nodes, block.outputs, types_of(node.outputs)); }};
+      return Body{name, {}, [this, &block, &node] {
+                    return translate(block.nodes, block.outputs, types_of(node.outputs));
+                  }};
     };
-    return {"If", {argument(node.arguments[0]).term}, {}, {body("then_branch", node.blocks[0]), body("else_branch", node.blocks[1])}};
+    return {"If",
+            {argument(node.arguments[0]).term},
+            {},
+            {body("then_branch", node.blocks[0]), body("else_branch", node.blocks[1])}};
   }
 
   Expression loop(const layers::Node& node) {

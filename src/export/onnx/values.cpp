@@ -53,7 +53,8 @@ TermType part_type(const layers::Type& type) {
   if (type.is_list && is_complex(type.dtype)) fail("ONNX has no lists of complex numbers");
   if (type.is_list && is_number(type)) return {type.dtype, {kUnknown}};
   TermType part{ops::real_dtype(type.dtype), {}, type.is_list};
-  for (const layers::Size& size : type.sizes) part.sizes.push_back(size.is_constant() ? size.value : kUnknown);
+  for (const layers::Size& size : type.sizes)
+    part.sizes.push_back(size.is_constant() ? size.value : kUnknown);
   return part;
 }
 
@@ -66,7 +67,9 @@ TermType packed_type(const layers::Type& type) {
 ValueInfo packed_info(std::string name, const layers::Type& type) {
   ValueInfo info{std::move(name), ops::real_dtype(type.dtype)};
   for (const layers::Size& size : type.sizes)
-    info.shape.push_back(size.is_constant() ? Dimension(size.value) : Dimension(size.expression == "?" ? "" : escape(size.expression)));
+    info.shape.push_back(size.is_constant()
+                             ? Dimension(size.value)
+                             : Dimension(size.expression == "?" ? "" : escape(size.expression)));
   if (is_complex(type.dtype)) info.shape.emplace_back(2);
   return info;
 }
@@ -121,14 +124,18 @@ std::vector<Argument> lower(const layers::Graph& graph, const layers::Node& node
     return results;
   }
   const layers::Type& first = graph.type(node.outputs[0]);
-  Call call{.op = node.op, .result = part_type(first), .has_complex_result = is_complex(first.dtype), .opset = opset};
+  Call call{.op = node.op,
+            .result = part_type(first),
+            .has_complex_result = is_complex(first.dtype),
+            .opset = opset};
   for (const layers::Operand& operand : node.arguments) call.arguments.push_back(argument_of(operand, value));
   const Terms terms = lowerings().lower(call);
   size_t next = 0;
   for (const layers::ValueId output : node.outputs) {
     const layers::Type& type = graph.type(output);
     const Term real = as_declared(terms.at(next++), type);
-    results.push_back(argument_of(type, real, is_complex(type.dtype) ? as_declared(terms.at(next++), type) : Term()));
+    results.push_back(
+        argument_of(type, real, is_complex(type.dtype) ? as_declared(terms.at(next++), type) : Term()));
   }
   return results;
 }

@@ -16,13 +16,15 @@ constexpr int kOldestOpset = 18;
 constexpr int kDefaultOpset = 23;
 constexpr int kNewestOpset = 28;
 
-void add_feeds(const layers::Graph& graph, const layers::Operand& operand, const Value& given, std::vector<Tensor>& feeds) {
+void add_feeds(const layers::Graph& graph, const layers::Operand& operand, const Value& given,
+               std::vector<Tensor>& feeds) {
   if (operand.is_value()) {
     const DType dtype = graph.type(operand.value).dtype;
     feeds.push_back(packed(given.is_tensor() ? given.tensor() : ops::number_as_tensor(given, dtype)));
   }
   for (size_t i = 0; i < operand.items.size(); ++i)
-    add_feeds(graph, operand.items[i], given.is_dict() ? *given.dict().find(operand.keys[i]) : given.items()[i], feeds);
+    add_feeds(graph, operand.items[i],
+              given.is_dict() ? *given.dict().find(operand.keys[i]) : given.items()[i], feeds);
 }
 
 Feeds feeds_of(const layers::Graph& graph, const std::vector<Values>& examples) {
@@ -40,10 +42,12 @@ void note_complex_ports(const layers::Graph& graph, exporting::Report& report) {
   std::ranges::for_each(graph.body.inputs, look_at);
   for (const layers::State& state : graph.states) look_at(state.input);
   for_each_value(graph.result, look_at);
-  if (has_complex) report.notes.emplace_back("complex inputs and outputs are real, with a last axis for the two parts");
+  if (has_complex)
+    report.notes.emplace_back("complex inputs and outputs are real, with a last axis for the two parts");
 }
 
-void save(const Model& model, const std::filesystem::path& path, const Settings& settings, AtomicFiles& files) {
+void save(const Model& model, const std::filesystem::path& path, const Settings& settings,
+          AtomicFiles& files) {
   std::ostream& out = files.create(path);
   if (initializer_bytes(model) <= settings.most_inner_bytes) {
     out << serialize(model, nullptr);
@@ -63,7 +67,9 @@ Feeds write_model(const exporting::Request& request, const Settings& settings, A
   const int opset = request.opset == 0 ? kDefaultOpset : request.opset;
   if (opset < kOldestOpset || opset > kNewestOpset)
     fail("the opset must be from {} to {}, got {}", kOldestOpset, kNewestOpset, opset);
-  const auto keeps = [opset](const layers::Graph& graph, const layers::Node& node) { return has_own_form(graph, node, opset); };
+  const auto keeps = [opset](const layers::Graph& graph, const layers::Node& node) {
+    return has_own_form(graph, node, opset);
+  };
   const layers::Graph graph = layers::build_graph(request, {.keeps = keeps});
   save(translate(graph, opset, settings.shows_values), request.path, settings, files);
   report.notes = graph.notes;

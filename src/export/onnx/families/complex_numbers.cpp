@@ -93,7 +93,8 @@ Parts mirrored(const Parts& half, const Term& length) {
 
 // The forward transform along the last axis, unscaled. The imaginary part may be absent.
 Parts transform(const Parts& signal, const Term& length) {
-  const Term points = signal.imaginary ? to_pairs(signal.real, signal.imaginary) : with_trailing_axes(signal.real, 1);
+  const Term points =
+      signal.imaginary ? to_pairs(signal.real, signal.imaginary) : with_trailing_axes(signal.real, 1);
   const Term rows = reshape(points, {-1, length, signal.imaginary ? 2 : 1});
   const Terms parts = from_pairs(node("DFT", {rows}, 3));
   return {reshape(parts[0], sizes(signal.real)), reshape(parts[1], sizes(signal.real))};
@@ -113,12 +114,14 @@ Results dft(const Call& call) {
   const Parts given = parts_of(call, 0, dtype);
   Parts signal{move_axis(given.real, axis, last), move_axis(given.imaginary, axis, last) * sign};
   signal = halved == "input" ? mirrored(signal, length)
-                             : Parts{fitted(signal.real, length), call[0].imaginary ? fitted(signal.imaginary, length) : Term()};
+                             : Parts{fitted(signal.real, length),
+                                     call[0].imaginary ? fitted(signal.imaginary, length) : Term()};
   const Parts spectrum = transform(signal, length);
   const Term scale = call.integer(5) == 0 ? 1 : binary("Pow", cast(length, dtype), -0.5 * call.real(5));
   Terms results = {spectrum.real * scale};
   if (halved != "input") results.push_back(spectrum.imaginary * scale * sign);
-  for (Term& part : results) part = move_axis(halved == "output" ? slice(part, last, 0, length / 2 + 1) : part, last, axis);
+  for (Term& part : results)
+    part = move_axis(halved == "output" ? slice(part, last, 0, length / 2 + 1) : part, last, axis);
   return results;
 }
 
@@ -138,7 +141,8 @@ void add_complex_arithmetic(Lowerings& table) {
   table.add_complex("log", [](const Call& c) -> Results {
     return {log(hypot(c.term(0), c[0].imaginary)), atan2(c[0].imaginary, c.term(0))};
   });
-  table.add_complex("abs absolute", [](const Call& c) -> Results { return hypot(c.term(0), c[0].imaginary); });
+  table.add_complex("abs absolute",
+                    [](const Call& c) -> Results { return hypot(c.term(0), c[0].imaginary); });
   table.add_complex("angle", [](const Call& c) -> Results { return atan2(c[0].imaginary, c.term(0)); });
   table.add_complex("conj_physical", [](const Call& c) -> Results { return {c.term(0), -c[0].imaginary}; });
   table.add_complex("eq", [](const Call& c) -> Results { return are_equal(c); });
@@ -149,8 +153,10 @@ void add_complex_arithmetic(Lowerings& table) {
 
 void add_complex_numbers(Lowerings& table) {
   add_complex_arithmetic(table);
-  table.add_complex("view_as_real relight::to_pairs", [](const Call& c) -> Results { return to_pairs(c.term(0), c[0].imaginary); });
-  table.add_complex("view_as_complex relight::from_pairs", [](const Call& c) -> Results { return from_pairs(c.term(0)); });
+  table.add_complex("view_as_real relight::to_pairs",
+                    [](const Call& c) -> Results { return to_pairs(c.term(0), c[0].imaginary); });
+  table.add_complex("view_as_complex relight::from_pairs",
+                    [](const Call& c) -> Results { return from_pairs(c.term(0)); });
   table.add("relight::dft", dft);
   table.add_complex("relight::dft", dft);
 }

@@ -43,7 +43,8 @@ Term random_like(const char* type, const Term& model, DType dtype) {
 }
 
 Results random_integers(const Call& call) {
-  const Term uniform = random_like("RandomUniformLike", expand(cast(0, DType::Float32), call.terms(2)), DType::Float64);
+  const Term uniform =
+      random_like("RandomUniformLike", expand(cast(0, DType::Float32), call.terms(2)), DType::Float64);
   const Term count = call.term(1) - call.term(0);
   return call.term(0) + minimum(cast(uniform * cast(count, DType::Float64), DType::Int64), count - 1);
 }
@@ -57,10 +58,12 @@ Results size_of(const Call& call) {
 
 void add_creation(Lowerings& table) {
   table.add_linear("full", 0b10, [](const Call& c) -> Results { return expand(c.converted(1), c.terms(0)); });
-  table.add_linear("full_like", 0b11, [](const Call& c) -> Results { return expand(c.converted(1), sizes(c.term(0))); });
+  table.add_linear("full_like", 0b11,
+                   [](const Call& c) -> Results { return expand(c.converted(1), sizes(c.term(0))); });
   table.add("arange", arange);
   table.add("linspace", linspace);
-  table.add_linear("tensor as_tensor", 0b1, [](const Call& c) -> Results { return literal(c[0], c.result.dtype); });
+  table.add_linear("tensor as_tensor", 0b1,
+                   [](const Call& c) -> Results { return literal(c[0], c.result.dtype); });
   table.add("relight::uniform_like", [](const Call& c) -> Results {
     return random_like("RandomUniformLike", c.term(0), working_dtype(c.result.dtype));
   });

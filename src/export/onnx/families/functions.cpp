@@ -54,7 +54,8 @@ Term erf(const Term& x) { return apply("Erf", {x}); }
 Term softplus(const Term& x) { return is_single(x) ? apply("Softplus", {x}) : log1p(exp(x)); }
 
 Term hard_sigmoid(const Term& x) {
-  return is_single(x) ? apply("HardSigmoid", {x}, {{"alpha", 1.0 / 6}, {"beta", 0.5}}) : clamp(x + 3, 0, 6) / 6;
+  return is_single(x) ? apply("HardSigmoid", {x}, {{"alpha", 1.0 / 6}, {"beta", 0.5}})
+                      : clamp(x + 3, 0, 6) / 6;
 }
 
 Term relu(const Term& x) { return is_floating(x.dtype()) ? apply("Relu", {x}) : maximum(x, 0); }
@@ -138,11 +139,15 @@ void add_powers(Lowerings& table) {
     // In float64, so that a power of two gives a whole number.
     return log(cast(c.term(0), DType::Float64)) / std::numbers::ln2;
   });
-  table.add("log10", [](const Call& c) -> Results { return log(cast(c.term(0), DType::Float64)) / std::numbers::ln10; });
+  table.add("log10", [](const Call& c) -> Results {
+    return log(cast(c.term(0), DType::Float64)) / std::numbers::ln10;
+  });
   table.add("log1p special_log1p", of_operand<log1p>);
   table.add("logaddexp", add_exponentials);
-  table.add("xlogy special_xlogy", [](const Call& c) -> Results { return times_logarithm(c, log(c.operand(1))); });
-  table.add("special_xlog1py", [](const Call& c) -> Results { return times_logarithm(c, log1p(c.operand(1))); });
+  table.add("xlogy special_xlogy",
+            [](const Call& c) -> Results { return times_logarithm(c, log(c.operand(1))); });
+  table.add("special_xlog1py",
+            [](const Call& c) -> Results { return times_logarithm(c, log1p(c.operand(1))); });
   table.add("erf special_erf", of_operand<erf>);
   table.add("hypot", [](const Call& c) -> Results { return hypot(c.operand(0), c.operand(1)); });
 }
@@ -207,7 +212,8 @@ Term log1p(const Term& x) {
 Term hypot(const Term& x, const Term& y) {
   const Term longer = maximum(abs(x), abs(y));
   const Term ratio = minimum(abs(x), abs(y)) / longer;
-  return where(is_infinite(x) | is_infinite(y), HUGE_VAL, where(longer == 0, 0, longer * sqrt(1 + ratio * ratio)));
+  return where(is_infinite(x) | is_infinite(y), HUGE_VAL,
+               where(longer == 0, 0, longer * sqrt(1 + ratio * ratio)));
 }
 
 Term atan2(const Term& y, const Term& x) {

@@ -10,7 +10,8 @@ namespace {
 Term indices_in(const Call& call, size_t index) { return cast(with_an_axis(call.term(index)), DType::Int64); }
 
 Results lower_gather(const Call& call) {
-  return shaped_as_result(call, gather_elements(with_an_axis(call.term(0)), call.axis(1), indices_in(call, 2)));
+  return shaped_as_result(call,
+                          gather_elements(with_an_axis(call.term(0)), call.axis(1), indices_in(call, 2)));
 }
 
 Results index_select(const Call& call) {
@@ -126,7 +127,8 @@ Results write_selection(const Call& call) {
   const Term values = reshape(expand(permute(aligned, inverse(placement)), spread), flat);
   const Term indices = expand(with_trailing_axes(flatten(numbers), rows.rank() - 1), flat);
   const Term written = scatter_elements(rows, 0, indices, values, call.flag(3) ? "add" : "none");
-  const Term ordered = selection.axes.size() == 1 ? written : reshape(written, sizes(permute(selection.x, selection.order())));
+  const Term ordered =
+      selection.axes.size() == 1 ? written : reshape(written, sizes(permute(selection.x, selection.order())));
   return permute(ordered, inverse(selection.order()));
 }
 
@@ -164,7 +166,8 @@ Results search(const Call& call) {
 void add_indexing(Lowerings& table) {
   table.add_linear("gather", 0b1, lower_gather);
   table.add_linear("index_select", 0b1, index_select);
-  table.add_linear("embedding", 0b1, [](const Call& c) -> Results { return gather(c.term(0), 0, c.term(1)); });
+  table.add_linear("embedding", 0b1,
+                   [](const Call& c) -> Results { return gather(c.term(0), 0, c.term(1)); });
   table.add("relight::scatter", scatter);
   table.add_linear("relight::index", 0b1, read_selection);
   table.add_linear("relight::index_put", 0b101, write_selection);

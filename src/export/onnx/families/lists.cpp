@@ -24,7 +24,8 @@ Term join_vectors(const Call& call) {
   Terms parts;
   for (const Argument& list : call.arguments) {
     if (list.term) parts.push_back(cast(list.term, call.result.dtype));
-    for (const Argument& number : list.items) parts.push_back(unsqueeze(cast(number.term, call.result.dtype), {0}));
+    for (const Argument& number : list.items)
+      parts.push_back(unsqueeze(cast(number.term, call.result.dtype), {0}));
   }
   return concatenate(parts, 0);
 }
@@ -35,12 +36,14 @@ Results join_lists(const Call& call) {
   if (!call.result.is_sequence) return join_vectors(call);
   Term list = call[0].term ? call[0].term : call[1].term;
   if (!list) fail("ONNX cannot join these lists");
-  for (size_t i = 0; i < call[0].items.size(); ++i) list = inserted(list, call[0].items[i].term, static_cast<int64_t>(i));
+  for (size_t i = 0; i < call[0].items.size(); ++i)
+    list = inserted(list, call[0].items[i].term, static_cast<int64_t>(i));
   for (const Argument& tensor : call[1].items) list = inserted(list, tensor.term);
   if (!call[0].term || !call[1].term) return list;
   const Term tail = call[1].term;
-  return repeat(length(tail), {list},
-                [&](const Term& trip, const Terms& so_far) { return Terms{inserted(so_far[0], item(tail, trip))}; });
+  return repeat(length(tail), {list}, [&](const Term& trip, const Terms& so_far) {
+    return Terms{inserted(so_far[0], item(tail, trip))};
+  });
 }
 
 void add_lists(Lowerings& table) {

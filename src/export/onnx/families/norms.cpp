@@ -38,10 +38,12 @@ Results rms_norm(const Call& call) {
   const Term x = call.operand(0);
   const int64_t first = x.rank() - std::ssize(call[1].items);
   const bool is_single = x.dtype() == DType::Float32;
-  const double usual = is_single ? std::numeric_limits<float>::epsilon() : std::numeric_limits<double>::epsilon();
+  const double usual =
+      is_single ? std::numeric_limits<float>::epsilon() : std::numeric_limits<double>::epsilon();
   const Term epsilon = call.has(3) ? call.operand(3) : usual;
   if (is_single && epsilon.real() && call.has(2) && call.opset >= 23) {
-    return apply("RMSNormalization", {x, call.operand(2)}, {{"axis", first - x.rank()}, {"epsilon", *epsilon.real()}});
+    return apply("RMSNormalization", {x, call.operand(2)},
+                 {{"axis", first - x.rank()}, {"epsilon", *epsilon.real()}});
   }
   return affine(over_root_mean_square(x, first, epsilon), call.operand(2), {});
 }
@@ -56,7 +58,8 @@ Results batch_norm(const Call& call) {
   const Terms channels = {size(x, 1)};
   const Term weight = call.has(1) ? call.operand(1) : ones(x, channels);
   const Term bias = call.has(2) ? call.operand(2) : ones(x, channels) * 0;
-  return apply("BatchNormalization", {x, weight, bias, call.operand(3), call.operand(4)}, {{"epsilon", call.real(7)}});
+  return apply("BatchNormalization", {x, weight, bias, call.operand(3), call.operand(4)},
+               {{"epsilon", call.real(7)}});
 }
 
 // Each group is a channel to InstanceNormalization, which more runtimes have than GroupNormalization.

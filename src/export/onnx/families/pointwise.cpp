@@ -13,7 +13,8 @@ Term scaled(const Call& call, size_t index) {
 }
 
 Results add(const Call& call) {
-  if (call[0].kind == Argument::Kind::List || call[0].kind == Argument::Kind::RunTimeList) return join_lists(call);
+  if (call[0].kind == Argument::Kind::List || call[0].kind == Argument::Kind::RunTimeList)
+    return join_lists(call);
   return call.operand(0) + scaled(call, 1);
 }
 
@@ -35,10 +36,11 @@ Term integer_power(const Term& base, const Term& exponent) {
     }
     return power;
   }
-  const Term power = repeat(kIntegerBits - 1, {one, base, abs(exponent)}, [](const Term&, const Terms& state) {
-    const Term is_odd = floor_remainder(state[2], 2) == 1;
-    return Terms{where(is_odd, state[0] * state[1], state[0]), state[1] * state[1], state[2] / 2};
-  })[0];
+  const Term power =
+      repeat(kIntegerBits - 1, {one, base, abs(exponent)}, [](const Term&, const Terms& state) {
+        const Term is_odd = floor_remainder(state[2], 2) == 1;
+        return Terms{where(is_odd, state[0] * state[1], state[0]), state[1] * state[1], state[2] / 2};
+      })[0];
   return where((exponent < 0) & (abs(base) != 1), 0, power);
 }
 
@@ -85,7 +87,8 @@ Term bitwise(const Call& call, const char* type) {
 Term power_of_two(const Term& exponent) {
   Sizes powers;
   for (int64_t bit = 0; bit < kIntegerBits; ++bit) powers.push_back(static_cast<int64_t>(uint64_t{1} << bit));
-  return exponent.integer() ? cast(powers[*exponent.integer()], DType::Int64) : gather(vector_of(powers), 0, exponent);
+  return exponent.integer() ? cast(powers[*exponent.integer()], DType::Int64)
+                            : gather(vector_of(powers), 0, exponent);
 }
 
 // ONNX's BitShift has long been for unsigned integers only. A negative count shifts everything out.
@@ -119,13 +122,16 @@ Term extreme_number(const Call& call, const char* type) {
 
 void add_arithmetic(Lowerings& table) {
   table.add_linear("add", 0b11, add);
-  table.add_linear("sub subtract", 0b11, [](const Call& c) -> Results { return c.operand(0) - scaled(c, 1); });
+  table.add_linear("sub subtract", 0b11,
+                   [](const Call& c) -> Results { return c.operand(0) - scaled(c, 1); });
   table.add_linear("rsub", 0b11, [](const Call& c) -> Results { return c.operand(1) - scaled(c, 0); });
   table.add_linear("neg negative", 0b1, [](const Call& c) -> Results { return -c.operand(0); });
   table.add("mul multiply", [](const Call& c) -> Results { return c.operand(0) * c.operand(1); });
   table.add("div divide true_divide __round_to_zero_floordiv", divide);
-  table.add("floor_divide floordiv", [](const Call& c) -> Results { return floor_divide(c.operand(0), c.operand(1)); });
-  table.add("remainder", [](const Call& c) -> Results { return floor_remainder(c.operand(0), c.operand(1)); });
+  table.add("floor_divide floordiv",
+            [](const Call& c) -> Results { return floor_divide(c.operand(0), c.operand(1)); });
+  table.add("remainder",
+            [](const Call& c) -> Results { return floor_remainder(c.operand(0), c.operand(1)); });
   table.add("fmod", [](const Call& c) -> Results { return truncated_remainder(c.operand(0), c.operand(1)); });
   table.add("pow", power);
   table.add("gcd", common_divisor);
@@ -146,9 +152,11 @@ void add_comparisons(Lowerings& table) {
   table.add("isnan", [](const Call& c) -> Results { return is_nan(widened(c.term(0))); });
   table.add("isinf", [](const Call& c) -> Results { return is_infinite(widened(c.term(0))); });
   table.add("isfinite", [](const Call& c) -> Results { return widened(c.term(0)) * 0 == 0; });
-  table.add("isreal", [](const Call& c) -> Results { return expand(cast(1, DType::Bool), sizes(c.term(0))); });
+  table.add("isreal",
+            [](const Call& c) -> Results { return expand(cast(1, DType::Bool), sizes(c.term(0))); });
   table.add("isposinf", [](const Call& c) -> Results { return cast(c.term(0), DType::Float64) == HUGE_VAL; });
-  table.add("isneginf", [](const Call& c) -> Results { return cast(c.term(0), DType::Float64) == -HUGE_VAL; });
+  table.add("isneginf",
+            [](const Call& c) -> Results { return cast(c.term(0), DType::Float64) == -HUGE_VAL; });
   table.add("signbit", [](const Call& c) -> Results { return has_sign_bit(widened(c.term(0))); });
 }
 
@@ -168,11 +176,14 @@ void add_logic(Lowerings& table) {
 }
 
 void add_selections(Lowerings& table) {
-  table.add("maximum clamp_min", [](const Call& c) -> Results { return maximum(c.operand(0), c.operand(1)); });
-  table.add("minimum clamp_max", [](const Call& c) -> Results { return minimum(c.operand(0), c.operand(1)); });
+  table.add("maximum clamp_min",
+            [](const Call& c) -> Results { return maximum(c.operand(0), c.operand(1)); });
+  table.add("minimum clamp_max",
+            [](const Call& c) -> Results { return minimum(c.operand(0), c.operand(1)); });
   table.add("fmax", [](const Call& c) -> Results { return extreme_number(c, "Max"); });
   table.add("fmin", [](const Call& c) -> Results { return extreme_number(c, "Min"); });
-  table.add("clamp clip hardtanh", [](const Call& c) -> Results { return bounded(c.operand(0), c.operand(1), c.operand(2)); });
+  table.add("clamp clip hardtanh",
+            [](const Call& c) -> Results { return bounded(c.operand(0), c.operand(1), c.operand(2)); });
   table.add("relu6", [](const Call& c) -> Results { return bounded(c.operand(0), 0, 6); });
   table.add("threshold", [](const Call& c) -> Results {
     return where(c.operand(0) <= c.operand(1), c.operand(2), c.operand(0));
@@ -181,7 +192,9 @@ void add_selections(Lowerings& table) {
     if (c.size() == 1) fail("the places of a condition's elements come from nonzero");
     return where(truth(c, 0), c.converted(1), c.converted(2));
   });
-  table.add_linear("masked_fill", 0b101, [](const Call& c) -> Results { return where(truth(c, 1), c.converted(2), c.converted(0)); });
+  table.add_linear("masked_fill", 0b101, [](const Call& c) -> Results {
+    return where(truth(c, 1), c.converted(2), c.converted(0));
+  });
 }
 
 }  // namespace

@@ -43,7 +43,8 @@ class Pool {
     for (int64_t axis = x_.rank() - 1; axis >= first_; --axis) {
       const Term places = windows(axis).places();
       const Term best = place_of_extreme(gather(both[0], axis, places), axis + 1, true);
-      for (Term& part : both) part = squeeze(gather_elements(gather(part, axis, places), axis + 1, best), {axis + 1});
+      for (Term& part : both)
+        part = squeeze(gather_elements(gather(part, axis, places), axis + 1, best), {axis + 1});
     }
     both.resize(call_.op->results.size());
     return both;
@@ -85,7 +86,11 @@ class Pool {
   Term slide(const char* type, const Attribute& own) const {
     Sizes pads = padding_;
     pads.append(padding_.begin(), padding_.end());
-    return on_batch(type, {{"kernel_shape", kernel_}, {"strides", stride_}, {"pads", pads}, {"ceil_mode", int64_t{rounds_up_}}, own});
+    return on_batch(type, {{"kernel_shape", kernel_},
+                           {"strides", stride_},
+                           {"pads", pads},
+                           {"ceil_mode", int64_t{rounds_up_}},
+                           own});
   }
 
   Term native_averages() const {

@@ -86,7 +86,8 @@ Term matmul(const Term& a, const Term& b) {
 
 void add_products(Lowerings& table) {
   table.add("linear", linear);
-  table.add("matmul bmm relight::broadcast_matmul", [](const Call& c) -> Results { return matmul(factor(c, 0), factor(c, 1)); });
+  table.add("matmul bmm relight::broadcast_matmul",
+            [](const Call& c) -> Results { return matmul(factor(c, 0), factor(c, 1)); });
   table.add("convolution", convolution);
   table.add("scaled_dot_product_attention relight::attention", attention);
 }

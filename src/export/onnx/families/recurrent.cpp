@@ -31,7 +31,9 @@ Term part_of(const Term& gates, int64_t axis, int64_t index, const Term& size) {
 
 // The inputs W, R and B of ONNX's operators, whose gates come in another order.
 Terms onnx_weights(const Layer& layer, const Term& size) {
-  const Sizes order = layer.cell == "lstm" ? Sizes{0, 3, 1, 2} : layer.cell == "gru" ? Sizes{1, 0, 2} : Sizes{0};
+  const Sizes order = layer.cell == "lstm"  ? Sizes{0, 3, 1, 2}
+                      : layer.cell == "gru" ? Sizes{1, 0, 2}
+                                            : Sizes{0};
   const auto reordered = [&](const Term& gates) {
     Terms parts;
     for (const int64_t index : order) parts.push_back(part_of(gates, 0, index, size));
@@ -43,7 +45,8 @@ Terms onnx_weights(const Layer& layer, const Term& size) {
   for (const Weights& weights : layer.directions) {
     inputs.push_back(reordered(weights.input));
     hiddens.push_back(reordered(weights.hidden));
-    if (weights.input_bias) biases.push_back(concatenate({reordered(weights.input_bias), reordered(weights.hidden_bias)}, 0));
+    if (weights.input_bias)
+      biases.push_back(concatenate({reordered(weights.input_bias), reordered(weights.hidden_bias)}, 0));
   }
   return {stack(inputs, 0), stack(hiddens, 0), biases.empty() ? Term() : stack(biases, 0)};
 }
@@ -53,17 +56,22 @@ Outcome run_natively(const Layer& layer, const Term& x, const Terms& states) {
   const int64_t directions = std::ssize(layer.directions);
   const Terms weights = onnx_weights(layer, hidden_size);
   const Term lengths = layer.lengths ? cast(layer.lengths, DType::Int32) : Term();
-  Expression rnn{layer.cell == "lstm" ? "LSTM" : layer.cell == "gru" ? "GRU" : "RNN",
+  Expression rnn{layer.cell == "lstm"  ? "LSTM"
+                 : layer.cell == "gru" ? "GRU"
+                                       : "RNN",
                  {x, weights[0], weights[1], weights[2], lengths},
-                 {{"hidden_size", *hidden_size.integer()}, {"direction", directions == 2 ? "bidirectional" : "forward"}}};
+                 {{"hidden_size", *hidden_size.integer()},
+                  {"direction", directions == 2 ? "bidirectional" : "forward"}}};
   rnn.inputs.insert(rnn.inputs.end(), states.begin(), states.end());
   if (rnn.type == "GRU") rnn.attributes.emplace_back("linear_before_reset", 1);
-  if (layer.cell == "rnn_relu") rnn.attributes.emplace_back("activations", std::vector<std::string>(directions, "Relu"));
+  if (layer.cell == "rnn_relu")
+    rnn.attributes.emplace_back("activations", std::vector<std::string>(directions, "Relu"));
   std::vector<TermType> types(states.size() + 1, {x.dtype(), unknown_sizes(3)});
   types[0].sizes = unknown_sizes(4);
   const Terms results = results_of(rnn, types);
-  const Term output = directions == 1 ? squeeze(results[0], {1})
-                                      : reshape(permute(results[0], {0, 2, 1, 3}), {size(x, 0), size(x, 1), hidden_size * 2});
+  const Term output =
+      directions == 1 ? squeeze(results[0], {1})
+                      : reshape(permute(results[0], {0, 2, 1, 3}), {size(x, 0), size(x, 1), hidden_size * 2});
   return {output, {results.begin() + 1, results.end()}};
 }
 
@@ -78,9 +86,12 @@ Terms next_states(const std::string& cell, const Weights& weights, const Term& x
   const Term both = from_input + from_hidden;
   if (cell.starts_with("rnn")) return {apply(cell == "rnn_relu" ? "Relu" : "Tanh", {both})};
   const Term width = size(weights.hidden, 0) / (cell == "gru" ? 3 : 4);
-  const auto gate = [&](const char* type, int64_t index) { return apply(type, {part_of(both, 1, index, width)}); };
+  const auto gate = [&](const char* type, int64_t index) {
+    return apply(type, {part_of(both, 1, index, width)});
+  };
   if (cell == "gru") {
-    const Term fresh = apply("Tanh", {part_of(from_input, 1, 2, width) + gate("Sigmoid", 0) * part_of(from_hidden, 1, 2, width)});
+    const Term fresh = apply(
+        "Tanh", {part_of(from_input, 1, 2, width) + gate("Sigmoid", 0) * part_of(from_hidden, 1, 2, width)});
     return {fresh + gate("Sigmoid", 1) * (states[0] - fresh)};
   }
   const Term memory = gate("Sigmoid", 1) * states[1] + gate("Sigmoid", 0) * gate("Tanh", 2);
@@ -138,13 +149,16 @@ Results one_step(const Call& call) {
   return states;
 }
 
-// For counts in decreasing order: how many exceed 0, 1 and so on. It turns lengths into batch sizes, and back.
+// For counts in decreasing order: how many exceed 0, 1 and so on. It turns lengths into batch sizes, and
+// back.
 Term conjugate(const Term& counts) {
   return sum(cast(iota(gather(counts, 0, 0), 1) < counts, DType::Int64), {1}, false);
 }
 
 // [steps, batch]: which sequences have each step.
-Term presence(const Term& batch_sizes, const Term& batch) { return iota(batch) < unsqueeze(batch_sizes, {1}); }
+Term presence(const Term& batch_sizes, const Term& batch) {
+  return iota(batch) < unsqueeze(batch_sizes, {1});
+}
 
 Term pack(const Term& padded, const Term& batch_sizes) {
   const Term places = permute(nonzero(presence(batch_sizes, size(padded, 1))), {1, 0});
@@ -175,10 +189,12 @@ Results sequence(const Call& call) {
   const Terms states = widened_items(call, 3);
   const Term batch_sizes = call.term(2);
   const Sizes order = call.flag(8) ? Sizes{1, 0, 2} : Sizes{0, 1, 2};
-  Term x = batch_sizes ? unpack(call.operand(1), batch_sizes, size(states[0], 1)) : permute(call.operand(1), order);
+  Term x = batch_sizes ? unpack(call.operand(1), batch_sizes, size(states[0], 1))
+                       : permute(call.operand(1), order);
   std::vector<Terms> last(states.size());
   for (int64_t pass = 0; pass < std::ssize(weights); pass += directions) {
-    const Layer layer{call.string(0), {weights.begin() + pass, weights.begin() + pass + directions},
+    const Layer layer{call.string(0),
+                      {weights.begin() + pass, weights.begin() + pass + directions},
                       batch_sizes ? conjugate(batch_sizes) : Term()};
     Terms own;
     for (const Term& state : states) own.push_back(slice(state, 0, pass, pass + directions));

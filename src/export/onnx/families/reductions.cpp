@@ -119,7 +119,8 @@ Results max_or_min(const Call& call) {
 Term ranking(const Term& x, int64_t axis, const Term& count, bool descending) {
   const auto first_places = [&](const Term& keys, const Term& wanted) {
     const Sizes sizes = unknown_sizes(x.rank());
-    const Expression top{"TopK", {keys, unsqueeze(wanted, {0})}, {{"axis", axis}, {"largest", int64_t{descending}}}};
+    const Expression top{
+        "TopK", {keys, unsqueeze(wanted, {0})}, {{"axis", axis}, {"largest", int64_t{descending}}}};
     return results_of(top, {{keys.dtype(), sizes}, {DType::Int64, sizes}})[1];
   };
   if (is_integral(x.dtype())) return first_places(x, count);
@@ -139,9 +140,27 @@ Results sorted_part(const Call& call, const Term& count, bool descending) {
   return {shaped_as_result(call, gather_elements(x, axis, places)), shaped_as_result(call, places)};
 }
 
+// Scales to 8 bits, or 7, over the tensor's own range. Gives the integers less the zero point, and the scale.
+Results quantize_dynamically(const Call& call) {
+  // PyTorch widens a range that would have a smaller scale than this, and gives an empty one the other.
+  constexpr double kSmallestScale = 6.1e-5;
+  constexpr double kScaleOfZeros = 0.1;
+  const Term x = call.operand(0);
+  const Sizes all = axes_between(0, x.rank());
+  const Term lowest = cast(minimum(reduce("ReduceMin", x, all, false), 0), DType::Float64);
+  const Term highest = cast(maximum(reduce("ReduceMax", x, all, false), 0), DType::Float64);
+  const int64_t top = call.flag(1) ? 127 : 255;
+  const Term exact = (highest - lowest) / top;
+  const Term is_empty = is_infinite(1 / cast(exact, x.dtype()));
+  const Term scale = where(is_empty, kScaleOfZeros, maximum(cast(exact, x.dtype()), kSmallestScale));
+  const Term zero = cast(where(is_empty, 0, apply("Round", {clamp(-lowest / exact, 0, top)})), x.dtype());
+  return {clamp(apply("Round", {x * (1 / scale) + zero}), 0, 255) - zero, scale};
+}
+
 void add_totals(Lowerings& table) {
   table.add_linear("sum", 0b1, [](const Call& c) -> Results {
-    if (c[0].kind != Argument::Kind::Tensor) return sum(cast(c[0].term ? c[0].term : stack(c.terms(0), 0), c.result.dtype), {0}, false);
+    if (c[0].kind != Argument::Kind::Tensor)
+      return sum(cast(c[0].term ? c[0].term : stack(c.terms(0), 0), c.result.dtype), {0}, false);
     const Reduction reduction(c);
     return sum(c.operand(0), reduction.axes, reduction.keep);
   });
@@ -198,6 +217,7 @@ Term place_of_extreme(const Term& x, int64_t axis, bool highest) {
 void add_reductions(Lowerings& table) {
   add_totals(table);
   add_orderings(table);
+  table.add("relight::quantize_dynamic", quantize_dynamically);
 }
 
 }  // namespace rl::onnx

@@ -28,7 +28,9 @@ class Resizing {
     const size_t scales = is_nearest_ ? 2 : 3;
     for (int64_t i = 0; i < x_.rank() - 2; ++i) {
       const bool is_listed = call.op->overload == "vec";
-      const Term scale = !is_listed ? call.term(scales + i) : call.has(scales) ? call.terms(scales)[i] : Term();
+      const Term scale = !is_listed         ? call.term(scales + i)
+                         : call.has(scales) ? call.terms(scales)[i]
+                                            : Term();
       scales_.push_back(scale && scale.real().value_or(1) > 0 ? cast(scale, DType::Float64) : Term());
       outputs_.push_back(output_size(i));
     }
@@ -66,13 +68,16 @@ class Resizing {
     if (x_.dtype() != DType::Float32 || antialiases_ || x_.rank() == 3) return {};
     for (int64_t i = 0; i < x_.rank() - 2; ++i) {
       const int64_t factor = whole_factor(i);
-      if (is_nearest_ ? factor < 1 || factor > kMostExactFactor : scales_[i] && !aligns_corners_ && !factor) return {};
+      if (is_nearest_ ? factor < 1 || factor > kMostExactFactor : scales_[i] && !aligns_corners_ && !factor)
+        return {};
     }
     Terms wanted = sizes(x_, 0, 2);
     wanted.insert(wanted.end(), outputs_.begin(), outputs_.end());
     const char* placement = aligns_corners_ ? "align_corners" : is_nearest_ ? "asymmetric" : "half_pixel";
     return node("Resize", {x_, {}, {}, vector_of(wanted)}, x_.rank(),
-                {{"mode", is_nearest_ ? "nearest" : is_cubic_ ? "cubic" : "linear"},
+                {{"mode", is_nearest_ ? "nearest"
+                          : is_cubic_ ? "cubic"
+                                      : "linear"},
                  {"coordinate_transformation_mode", placement},
                  {"nearest_mode", "floor"}});
   }
@@ -95,7 +100,9 @@ class Resizing {
     return where(is_small & ((output == input) | (output == input * 2)), ratio, given);
   }
 
-  Term inside(const Term& places, int64_t i) const { return clamp(cast(places, DType::Int64), 0, input_size(i) - 1); }
+  Term inside(const Term& places, int64_t i) const {
+    return clamp(cast(places, DType::Int64), 0, input_size(i) - 1);
+  }
 
   Term nearest(const Term& x, int64_t i) const {
     const Term centres = real(iota(outputs_[i])) + (is_exact_ ? 0.5 : 0.0);
@@ -153,7 +160,8 @@ Results sample_grid(const Call& call) {
 
 Results align_regions(const Call& call) {
   const Term regions = call.operand(1);
-  return node("RoiAlign", {call.operand(0), slice(regions, 1, 1, 5), cast(gather(regions, 1, 0), DType::Int64)}, 4,
+  return node("RoiAlign",
+              {call.operand(0), slice(regions, 1, 1, 5), cast(gather(regions, 1, 0), DType::Int64)}, 4,
               {{"spatial_scale", call.real(2)},
                {"output_height", call.integer(3)},
                {"output_width", call.integer(4)},
@@ -167,9 +175,10 @@ Results suppress(const Call& call) {
   const Term count = size(boxes, 0);
   const Term scores = unsqueeze(cast(count - iota(count), DType::Float32), {0, 1});
   const Term threshold = cast(call.term(1), DType::Float32);
-  const Term kept = node("NonMaxSuppression",
-                         {unsqueeze(boxes, {0}), scores, vector_of(Sizes{INT32_MAX}), unsqueeze(threshold, {0})},
-                         {DType::Int64, {kUnknown, 3}});
+  const Term kept =
+      node("NonMaxSuppression",
+           {unsqueeze(boxes, {0}), scores, vector_of(Sizes{INT32_MAX}), unsqueeze(threshold, {0})},
+           {DType::Int64, {kUnknown, 3}});
   return gather(kept, 1, 2);
 }
 

@@ -93,7 +93,8 @@ Results tile(const Call& call) {
   const Terms counts = call.terms(1);
   const Term x = call.term(0);
   if (counts.empty()) return x;
-  const Term source = unsqueeze(x.dtype() == DType::Bool ? x : widened(x), axes_between(0, std::ssize(counts) - x.rank()));
+  const Term source =
+      unsqueeze(x.dtype() == DType::Bool ? x : widened(x), axes_between(0, std::ssize(counts) - x.rank()));
   return node("Tile", {source, vector_of(counts)}, source.rank());
 }
 
@@ -102,14 +103,16 @@ Results flip(const Call& call) {
   for (const int64_t axis : call.axes(1)) {
     // A backward slice of an empty axis is not defined.
     const bool has_elements = x.sizes()[axis] > 0;
-    x = has_elements ? slice(x, axis, -1, INT64_MIN, -1) : gather(x, axis, size(x, axis) - 1 - iota(size(x, axis)));
+    x = has_elements ? slice(x, axis, -1, INT64_MIN, -1)
+                     : gather(x, axis, size(x, axis) - 1 - iota(size(x, axis)));
   }
   return x;
 }
 
 Term triangle(const Call& call, bool upper) {
   const Term x = call.term(0);
-  const Term source = is_floating(x.dtype()) ? widened(x) : cast(x, x.dtype() == DType::Bool ? x.dtype() : DType::Int64);
+  const Term source =
+      is_floating(x.dtype()) ? widened(x) : cast(x, x.dtype() == DType::Bool ? x.dtype() : DType::Int64);
   return apply("Trilu", {source, call.term(1)}, {{"upper", int64_t{upper}}});
 }
 
@@ -142,7 +145,8 @@ Results pad_from_inside(const Call& call) {
   const std::string& mode = call.string(2);
   const Terms amounts = pad_amounts(call);
   // ONNX crops before it pads, and PyTorch after.
-  const bool only_adds = std::ranges::all_of(amounts, [](const Term& amount) { return amount.integer() >= 0; });
+  const bool only_adds =
+      std::ranges::all_of(amounts, [](const Term& amount) { return amount.integer() >= 0; });
   if (only_adds && mode != "circular")
     return node("Pad", {x, vector_of(amounts)}, x.rank(), {{"mode", mode == "reflect" ? "reflect" : "edge"}});
   for (int64_t axis = x.rank() - std::ssize(call[1].items) / 2; axis < x.rank(); ++axis)
@@ -160,7 +164,8 @@ Results slice_scatter(const Call& call) {
   const Term x = call.term(0);
   const int64_t axis = call.axis(2);
   const Term values = call.converted(1);
-  if (call.term(5).integer() != 1) return overwritten(x, axis, sliced(call, iota(size(x, axis)), 0, 2), values);
+  if (call.term(5).integer() != 1)
+    return overwritten(x, axis, sliced(call, iota(size(x, axis)), 0, 2), values);
   const Term head = slice(x, axis, 0, call.has(3) ? call.term(3) : 0);
   return concatenate({head, values, slice(x, axis, size(head, axis) + size(values, axis), INT64_MAX)}, axis);
 }
@@ -173,13 +178,15 @@ Results select_scatter(const Call& call) {
 }  // namespace
 
 void add_views(Lowerings& table) {
-  table.add_linear("alias detach clone _to_copy NumToTensor", 0b1, [](const Call& c) -> Results { return c.term(0); });
+  table.add_linear("alias detach clone _to_copy NumToTensor", 0b1,
+                   [](const Call& c) -> Results { return c.term(0); });
   table.add_linear("reshape view", 0b1, lower_reshape);
   table.add_linear("expand relight::materialize", 0b1, lower_expand);
   table.add_linear("permute", 0b1, lower_permute);
   table.add_linear("transpose", 0b1, transpose);
   table.add_linear("slice", 0b1, [](const Call& c) -> Results { return sliced(c, c.term(0), c.axis(1), 1); });
-  table.add_linear("select", 0b1, [](const Call& c) -> Results { return gather(c.term(0), c.axis(1), c.term(2)); });
+  table.add_linear("select", 0b1,
+                   [](const Call& c) -> Results { return gather(c.term(0), c.axis(1), c.term(2)); });
   table.add_linear("squeeze", 0b1, [](const Call& c) -> Results { return squeeze(c.term(0), c.axes(1)); });
   table.add_linear("unsqueeze", 0b1, [](const Call& c) -> Results {
     return unsqueeze(c.term(0), {c.axis(1, c.term(0).rank() + 1)});
