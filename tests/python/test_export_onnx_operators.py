@@ -18,7 +18,9 @@ def check(tmp_path):
 
     def check_expressions(parameters, expressions, *calls, **options):
         items = [item.strip() for item in expressions.split(";")]
-        module = scripted(f"def forward(self, {parameters}):\n    return [{', '.join(items)}]\n")
+        module = scripted("")
+        source = f"def forward(self, {parameters}):\n    return {', '.join(items)}\n"
+        module._c._define(module._concrete_type, source, {"torch": torch.ops.aten}.get)
         assert_exports(module, tmp_path, calls[:2], calls[2:], items, **options)
 
     return check_expressions
@@ -38,9 +40,10 @@ def test_integer_arithmetic(check, dtype):
     ]
     check(
         "a, b",
-        """a // b; a % b; torch.div(a, b, rounding_mode='trunc'); torch.fmod(a, b); a >> 1; a >> b; a << b; a * b;
-        a / b; a ** 3; a ** b; a.sum(); a.prod(); a.cumsum(0); a.cumprod(0); a.max(); a.argmin(); a.abs(); -a;
-        a.clamp(-3, 5); a & b; ~a; a.relu(); a.sort()[0]; torch.where(a > b, a, b); a.sign(); a.float() // b""",
+        """a // b; a % b; torch.div(a, b, rounding_mode='trunc'); torch.fmod(a, b); a >> 1; a >> b; a << b;
+        a * b; a / b; a ** 3; a ** b; a.sum(); a.prod(); a.cumsum(0); a.cumprod(0); a.max(); a.argmin();
+        a.abs(); -a; a.clamp(-3, 5); a & b; ~a; a.relu(); a.sort()[0]; torch.where(a > b, a, b); a.sign();
+        a.float() // b""",
         *[tuple(torch.tensor(numbers, dtype=dtype) for numbers in pair) for pair in pairs],
     )
 
@@ -52,12 +55,13 @@ def test_special_values(check, dtype):
         "x, y",
         """x // y; x % y; torch.fmod(x, y); torch.div(x, y, rounding_mode='trunc'); torch.maximum(x, y);
         torch.fmin(x, y); x != y; x >= y; torch.atan2(x, y); torch.hypot(x, y); torch.copysign(x, y); x ** y;
-        torch.logaddexp(x, y); torch.xlogy(x, y); x.clamp(min=0.5); x.clamp(-1, 2); x.sign(); x.round(); x.trunc();
-        x.expm1(); x.log1p(); x.log2(); x.tan(); x.asin(); x.acos(); x.atan(); x.sinh(); x.cosh(); x.asinh();
-        x.acosh(); x.atanh(); x.rsqrt(); x ** 0.5; x.isfinite(); x.signbit(); x.nan_to_num(); x.relu();
-        torch.elu(x, 0.5); torch.leaky_relu(x, 0.2); torch.softplus(x); torch.softplus(x, 2, 1); torch.hardsigmoid(x);
-        x.max(); x.amin(0); x.argmax(); x.flip(0).min(0)[1]; x.sort(stable=True, dim=0)[1];
-        x.sort(stable=True, dim=0, descending=True)[1]; x.topk(2, 0)[0]; x.topk(1, 0, False)[0]""",
+        torch.logaddexp(x, y); torch.xlogy(x, y); x.clamp(min=0.5); x.clamp(-1, 2); x.sign(); x.round();
+        x.trunc(); x.expm1(); x.log1p(); x.log2(); x.tan(); x.asin(); x.acos(); x.atan(); x.sinh(); x.cosh();
+        x.asinh(); x.acosh(); x.atanh(); x.rsqrt(); x ** 0.5; x.isfinite(); x.signbit(); x.nan_to_num();
+        x.relu(); torch.elu(x, 0.5); torch.leaky_relu(x, 0.2); torch.softplus(x); torch.softplus(x, 2, 1);
+        torch.hardsigmoid(x); x.max(); x.amin(0); x.argmax(); x.flip(0).min(0)[1];
+        x.sort(stable=True, dim=0)[1]; x.sort(stable=True, dim=0, descending=True)[1]; x.topk(2, 0)[0];
+        x.topk(1, 0, False)[0]""",
         *[(torch.randn(size, 1, dtype=dtype), torch.randn(size, dtype=dtype)) for size in (3, 4)],
         (values[:, None], values),
     )
@@ -70,10 +74,11 @@ def test_promotion_and_small_types(check):
 
     check(
         "u, b, h, d",
-        """u + 200; u * u; -u; u / 2; u * d; u - b.int(); b + b; b * b; b.sum(); b.amax(0); b.cumsum(0); b.any(1);
-        u.all(); b == b.flip(0); b < u; torch.where(b, b, ~b); torch.where(b, u, 0.5); h * 0.1; h * d; h.sum();
-        h.softmax(0); h @ h.t(); torch.cat([u, h]); b.tril(); u.triu(1); torch.pad(h, [1, 0]); b.repeat(2, 1);
-        b.argsort(stable=True); h.bfloat16().exp().float().floor(); b.nonzero(); u.masked_fill(b, 7)""",
+        """u + 200; u * u; -u; u / 2; u * d; u - b.int(); b + b; b * b; b.sum(); b.amax(0); b.cumsum(0);
+        b.any(1); u.all(); b == b.flip(0); b < u; torch.where(b, b, ~b); torch.where(b, u, 0.5); h * 0.1;
+        h * d; h.sum(); h.softmax(0); h @ h.t(); torch.cat([u, h]); b.tril(); u.triu(1); torch.pad(h, [1, 0]);
+        b.repeat(2, 1); b.argsort(stable=True); h.bfloat16().exp().float().floor(); b.nonzero();
+        u.masked_fill(b, 7)""",
         *map(call, (3, 5, 8)),
     )
 
@@ -84,10 +89,11 @@ def test_views_and_empty_tensors(check):
         """x[-2:]; x[:-4]; x[3:1]; x[1::2, -1]; x[:, 9:]; x[4:].reshape(x[4:].size(0), 2, 2); x[4:].sum(0);
         x[4:].mean(0); x[4:].long().sum(0); x[4:].prod(); x[4:].flip(0); x.t().reshape(-1); x.diagonal(-1);
         x.unfold(1, 2, 2); x[:, :1].expand(2, -1, 3); x.roll(2, 0); torch.cat([x, torch.empty(0), x[4:]]);
-        torch.pad(x, [-1, 2, 1, -1], 'constant', 2.0); torch.pad(x, [2, -1], 'reflect'); torch.pad(x, [2, 1], 'reflect');
-        torch.pad(x, [1, 3], 'circular'); torch.pad(x, [3, 0], 'replicate'); x.slice_scatter(x[1:] * 2, 0, 1);
-        x.slice_scatter(-x[::2], 0, None, None, 2); x.select_scatter(x[0], 0, -1); x.var(0); x.norm(3, 1);
-        torch.arange(0.5, x.size(0), 0.3); torch.linspace(0, 1, x.size(0)); torch.eye(x.size(0))""",
+        torch.pad(x, [-1, 2, 1, -1], 'constant', 2.0); torch.pad(x, [2, -1], 'reflect');
+        torch.pad(x, [2, 1], 'reflect'); torch.pad(x, [1, 3], 'circular'); torch.pad(x, [3, 0], 'replicate');
+        x.slice_scatter(x[1:] * 2, 0, 1); x.slice_scatter(-x[::2], 0, None, None, 2);
+        x.select_scatter(x[0], 0, -1); x.var(0); x.norm(3, 1); torch.arange(0.5, x.size(0), 0.3);
+        torch.linspace(0, 1, x.size(0)); torch.eye(x.size(0))""",
         *randoms((5, 4), (6, 4), (2, 4), (9, 4)),
     )
 
@@ -100,9 +106,10 @@ def test_indexing_with_repeats_and_negatives(check):
         "x, i",
         """x[i - 3]; x[i, :, i - 4]; x[:, i, i]; x[i[:, None], i]; x[x > 0]; x.gather(1, i.view(1, -1, 1));
         x.index_put([i, i - 3], x[0, 0], True); x.index_add(0, i, x[i]); x.index_fill(2, i, 1.5);
-        x.scatter_reduce(0, i.view(-1, 1, 1), x[i], 'amax'); x.scatter_reduce(0, i.view(-1, 1, 1), x[i], 'mean');
-        x.scatter_add(2, i.view(1, 1, -1), x[:, :, i]); torch.embedding(x[:, 0], i); i.repeat_interleave(i);
-        torch.bucketize(x, x[:, 0, 0].sort()[0]); torch.one_hot(i, 3)""",
+        x.scatter_reduce(0, i.view(-1, 1, 1), x[i], 'amax');
+        x.scatter_reduce(0, i.view(-1, 1, 1), x[i], 'mean'); x.scatter_add(2, i.view(1, 1, -1), x[:, :, i]);
+        torch.embedding(x[:, 0], i); i.repeat_interleave(i); torch.bucketize(x, x[:, 0, 0].sort()[0]);
+        torch.one_hot(i, 3)""",
         call(3, 5),
         call(4, 2),
         call(6, 40),
@@ -113,11 +120,12 @@ def test_indexing_with_repeats_and_negatives(check):
 def test_pooling(check, dtype, opset):
     check(
         "x",
-        """torch.max_pool2d(x, 2, 2, 1, 1, True); torch.max_pool2d(x, 2, 1, 1, 2); torch.max_pool1d(x[0], 3, 2, 0, 1, True);
-        torch.max_pool2d_with_indices(x, 3, 2, 1, 1, True)[1]; torch.avg_pool2d(x, 3, 2, 1);
-        torch.avg_pool2d(x, 4, 2, 1, True, True); torch.avg_pool2d(x, 2, 2, 1, True, False);
-        torch.avg_pool2d(x[0], 3, 2, 1, False, True, 5); torch.adaptive_avg_pool2d(x, [3, 7]);
-        torch.adaptive_avg_pool2d(x, 1); torch.adaptive_max_pool2d(x, [4, 2])[1]""",
+        """torch.max_pool2d(x, 2, 2, 1, 1, True); torch.max_pool2d(x, 2, 1, 1, 2);
+        torch.max_pool1d(x[0], 3, 2, 0, 1, True); torch.max_pool2d_with_indices(x, 3, 2, 1, 1, True)[1];
+        torch.avg_pool2d(x, 3, 2, 1); torch.avg_pool2d(x, 4, 2, 1, True, True);
+        torch.avg_pool2d(x, 2, 2, 1, True, False); torch.avg_pool2d(x[0], 3, 2, 1, False, True, 5);
+        torch.adaptive_avg_pool2d(x, [3, 7]); torch.adaptive_avg_pool2d(x, 1);
+        torch.adaptive_max_pool2d(x, [4, 2])[1]""",
         *randoms((1, 2, 6, 7), (2, 2, 8, 5), (1, 2, 11, 9), dtype=dtype),
         opset=opset,
     )
@@ -160,8 +168,8 @@ def test_complex_numbers_and_transforms(check):
     check(
         "z",
         """z * z.flip(0); z / (z + 2); z.abs(); z.angle(); z.exp(); z.conj().t() @ z; z.sum(0); z[1:].imag;
-        torch.fft_rfft(z.real); torch.fft_ifft(z, None, 0, 'ortho'); torch.fft_fft(z, 8); torch.fft_irfft(z, 9);
-        torch.fft_hfft(z); torch.fft_fft2(z)""",
+        torch.fft_rfft(z.real); torch.fft_ifft(z, None, 0, 'ortho'); torch.fft_fft(z, 8);
+        torch.fft_irfft(z, 9); torch.fft_hfft(z); torch.fft_fft2(z)""",
         *randoms((3, 5), (4, 6), (2, 11), dtype=torch.complex64),
     )
 
@@ -169,8 +177,9 @@ def test_complex_numbers_and_transforms(check):
 def test_numbers(check):
     check(
         "x, n: int, f: float",
-        """n // -3; n % 4; n / 2; f // 0.75; f % -2.0; int(f); float(n) ** 0.5; max(n, 3); abs(f); n > f; n << 2;
-        x * n + f; x.size(0) * n; bool(x.sum() > 0) and n > 0; x[0].item(); torch.full([n], f); len(range(1, n, 2))""",
+        """n // -3; n % 4; n / 2; f // 0.75; f % -2.0; int(f); float(n) ** 0.5; max(n, 3); abs(f); n > f;
+        n << 2; x * n + f; x.size(0) * n; bool(x.sum() > 0) and n > 0; x[0].item(); torch.full([n], f);
+        len(range(1, n, 2))""",
         (torch.randn(2), 7, 2.5),
         (torch.randn(3), 2, 0.3),
         (torch.randn(4), 11, -3.7),

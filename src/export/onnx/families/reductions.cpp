@@ -154,7 +154,7 @@ Results quantize_dynamically(const Call& call) {
   const Term is_empty = is_infinite(1 / cast(exact, x.dtype()));
   const Term scale = where(is_empty, kScaleOfZeros, maximum(cast(exact, x.dtype()), kSmallestScale));
   const Term zero = cast(where(is_empty, 0, apply("Round", {clamp(-lowest / exact, 0, top)})), x.dtype());
-  return {clamp(apply("Round", {x * (1 / scale) + zero}), 0, 255) - zero, scale};
+  return {clamp(apply("Round", {x * (1 / scale) + zero}), 0, 255) - zero, unsqueeze(scale, {0})};
 }
 
 void add_totals(Lowerings& table) {
