@@ -77,7 +77,7 @@ def test_promotion_and_small_types(check):
         """u + 200; u * u; -u; u / 2; u * d; u - b.int(); b + b; b * b; b.sum(); b.amax(0); b.cumsum(0);
         b.any(1); u.all(); b == b.flip(0); b < u; torch.where(b, b, ~b); torch.where(b, u, 0.5); h * 0.1;
         h * d; h.sum(); h.softmax(0); h @ h.t(); torch.cat([u, h]); b.tril(); u.triu(1); torch.pad(h, [1, 0]);
-        b.repeat(2, 1); b.argsort(stable=True); h.bfloat16().exp().float().floor(); b.nonzero();
+        b.repeat(2, 1); b.argsort(stable=True); h.to(15).exp().float().floor(); b.nonzero();
         u.masked_fill(b, 7)""",
         *map(call, (3, 5, 8)),
     )
@@ -179,7 +179,7 @@ def test_numbers(check):
         "x, n: int, f: float",
         """n // -3; n % 4; n / 2; f // 0.75; f % -2.0; int(f); float(n) ** 0.5; max(n, 3); abs(f); n > f;
         n << 2; x * n + f; x.size(0) * n; bool(x.sum() > 0) and n > 0; x[0].item(); torch.full([n], f);
-        len(range(1, n, 2))""",
+        [k for k in range(1, n, 2)][-1]""",
         (torch.randn(2), 7, 2.5),
         (torch.randn(3), 2, 0.3),
         (torch.randn(4), 11, -3.7),
