@@ -130,36 +130,48 @@ class Translator {
     }
   }
 
+  // Gives a zero that depends on the checks among the nodes.
+  Term add_nodes(const std::vector<layers::Node>& nodes) {
+    Term checks = cast(0, DType::Int64);
+    for (const layers::Node& node : nodes) {
+      emitter_.set_scope(node.origin.scope());
+      if (!node.outputs.empty()) {
+        define(node.outputs, translate(node));
+      } else if (node.kind == layers::Node::Kind::Check || node.kind == layers::Node::Kind::If) {
+        const Term zero = node.blocks.empty() ? check(node) : checks_of_branches(node);
+        checks = settled(checks + zero, {.dtype = DType::Int64});
+      }
+    }
+    return checks;
+  }
+
   // Runtimes skip what no output needs, so the first result waits for the block's checks.
   Terms translate(const std::vector<layers::Node>& nodes, const layers::Operands& outputs,
                   const std::vector<layers::Type>& types) {
-    Term checks;
-    for (const layers::Node& node : nodes) {
-      if (node.kind == layers::Node::Kind::Check) {
-        checks = add_check(node, checks);
-      } else if (!node.outputs.empty()) {
-        emitter_.set_scope(node.origin.scope());
-        define(node.outputs, translate(node));
-      }
-    }
+    Term checks = add_nodes(nodes);
     Terms results;
     for (size_t i = 0; i < outputs.size(); ++i) {
       results.push_back(packed(argument(outputs[i]), types[i]));
-      if (checks && !results.back().type().is_sequence)
-        results.back() = after(results.back(), std::exchange(checks, {}));
+      if (!checks.constant() && !results.back().type().is_sequence)
+        results.back() = after(results.back(), std::exchange(checks, 0));
     }
     return results;
   }
 
   // A runtime's error gives the failing node's name, so that holds the message.
-  Term add_check(const layers::Node& node, const Term& earlier) {
+  Term check(const layers::Node& node) {
     constexpr size_t kLongestMessage = 120;
-    const Argument message = argument(node.arguments[1]);
-    const std::string words =
-        message.constant.is_string() ? shorten(message.constant.string(), kLongestMessage) : "";
+    const Value message = argument(node.arguments[1]).constant;
+    const std::string words = message.is_string() ? shorten(message.string(), kLongestMessage) : "";
     emitter_.set_scope(text("{}: {}", node.name, words));
-    const Term zero = checked_zero(~argument(node.arguments[0]).term);
-    return Term(zero.type(), emitter_.place(earlier ? earlier + zero : zero));
+    return checked_zero(~argument(node.arguments[0]).term);
+  }
+
+  Term checks_of_branches(const layers::Node& node) {
+    Expression both = branch(node);
+    for (size_t i = 0; i < both.bodies.size(); ++i)
+      both.bodies[i].results = [this, &block = node.blocks[i]] { return Terms{add_nodes(block.nodes)}; };
+    return results_of(both, {{DType::Int64, {}}})[0];
   }
 
   std::vector<Argument> translate(const layers::Node& node) {
