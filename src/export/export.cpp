@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "export/json.h"
+#include "export/onnx/writer.h"
 #include "export/pytorch/source.h"
 
 namespace rl::exporting {
@@ -17,6 +18,7 @@ const std::vector<Format>& formats() {
       // One line for each target.
       {".py", pytorch::write_source},
       {".json", layers::write_json},
+      {".onnx", onnx::write},
   };
   return all;
 }
