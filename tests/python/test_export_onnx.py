@@ -142,12 +142,12 @@ def test_large_weights_go_into_a_file_of_their_own(tmp_path, monkeypatch):
 
 class Factor(nn.Module):
     def forward(self, x):
-        return torch.linalg.cholesky(x)
+        return torch.linalg.eigvalsh(x)
 
 
 def test_a_refusal_gives_the_module_and_the_line(tmp_path):
     with pytest.raises(
-        relight.Error, match=r"(?s)ONNX has no form.*in 1 \(Factor.forward\).*linalg.cholesky"
+        relight.Error, match=r"(?s)ONNX has no form.*in 1 \(Factor.forward\).*linalg.eigvalsh"
     ):
         Exported(nn.Sequential(nn.ReLU(), Factor()), tmp_path, [(torch.eye(2),)])
     assert not list(tmp_path.iterdir())

@@ -43,7 +43,7 @@ def test_integer_arithmetic(check, dtype):
         """a // b; a % b; torch.div(a, b, rounding_mode='trunc'); torch.fmod(a, b); a >> 1; a >> b; a << b;
         a * b; a / b; a ** 3; a ** b; a.sum(); a.prod(); a.cumsum(0); a.cumprod(0); a.max(); a.argmin();
         a.abs(); -a; a.clamp(-3, 5); a & b; ~a; a.relu(); a.sort()[0]; torch.where(a > b, a, b); a.sign();
-        a.float() // b""",
+        a.float() // b; torch.ones([], dtype=a.dtype) // b; torch.fmod(torch.ones(1, dtype=a.dtype), b)""",
         *[tuple(torch.tensor(numbers, dtype=dtype) for numbers in pair) for pair in pairs],
     )
 
@@ -174,12 +174,53 @@ def test_complex_numbers_and_transforms(check):
     )
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_error_and_gamma_functions(check, dtype):
+    values = [0.0, 1e-20, -1e-9, 0.3, -0.5, 0.999, 1, -1, 2, -3, -4.25, 6.2, 6.4, 9, 1e30, INF, -INF, NAN]
+    check(
+        "x",
+        """x.erf(); x.erf() / x; x.erfc().log(); torch.special_erfcx(x.clamp(min=-5)); x.erfinv() / x;
+        torch.special_ndtri(x); torch.special_log_ndtr(x); x.lgamma(); x.digamma(); torch.special_entr(x);
+        torch.gelu(x.clamp(-9, 9))""",
+        *randoms(3, 40, dtype=dtype),
+        (torch.tensor(values, dtype=dtype),),
+    )
+
+
+def test_linear_systems(check):
+    check(
+        "a, b",
+        """torch.linalg_inv(a); torch.linalg_det(a); torch.linalg_det(a * 0); torch.linalg_solve(a, b);
+        torch.linalg_slogdet(a)[0]; torch.linalg_lu(b)[1]; torch.linalg_lu(b.mT)[2];
+        torch.linalg_cholesky(a @ a.mT); torch.linalg_cholesky_ex(a + a.mT)[1];
+        torch.linalg_solve_triangular(a, b, upper=True); torch.linalg_lu_factor_ex(a.triu(1))[2]""",
+        *[
+            (torch.randn(k, n, n).double(), torch.randn(k, n, 3).double())
+            for k, n in [(2, 4), (3, 2), (1, 7)]
+        ],
+    )
+
+
+def test_convolutions_in_float64(check):
+    check(
+        "x, w",
+        """torch.conv2d(x, w, w[:, 0, 0, 0], [2, 1], [1, 2], 1, 2);
+        torch.conv1d(x[:, :2, 0], w[:, :, 0], None, 2);
+        torch.conv_transpose2d(x, w, w[:, 1, 0, 0], [2, 3], [1, 2], [1, 2], 2);
+        torch.conv3d(x.unsqueeze(1), w.unsqueeze(1))""",
+        *[
+            tuple(torch.randn(shape).double() for shape in [sizes, (4, 2, 3, 2)])
+            for sizes in [(1, 4, 5, 6), (2, 4, 6, 4), (3, 4, 3, 9)]
+        ],
+    )
+
+
 def test_numbers(check):
     check(
         "x, n: int, f: float",
         """n // -3; n % 4; n / 2; f // 0.75; f % -2.0; int(f); float(n) ** 0.5; max(n, 3); abs(f); n > f;
         n << 2; x * n + f; x.size(0) * n; bool(x.sum() > 0) and n > 0; x[0].item(); torch.full([n], f);
-        [k for k in range(1, n, 2)][-1]""",
+        [k for k in range(1, n, 2)][-1]; (f / f) // 0.1; (f / f * -1e-20) % 1.0; max(torch.sqrt(f), 1.0)""",
         (torch.randn(2), 7, 2.5),
         (torch.randn(3), 2, 0.3),
         (torch.randn(4), 11, -3.7),
@@ -215,6 +256,14 @@ def test_recurrent_layers(tmp_path, make):
         for n in ([2, 5, 3], [4, 1], [1, 6, 6, 2])
     ]
     assert_exports(Packed(rnn), tmp_path, calls[:2], calls[2:])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_dynamically_quantized_recurrent_layers(tmp_path, kind):
+    module = torch.ao.quantization.quantize_dynamic(Packed(kind(3, 4, bidirectional=True)).eval())
+    calls = [(torch.randn(max(n), len(n), 3), torch.tensor(n)) for n in ([2, 3], [4, 1, 2], [1, 5, 5, 2])]
+    assert_exports(module, tmp_path, calls[:2], calls[2:])
 
 
 def test_convolutions_and_norms(tmp_path):

@@ -5,6 +5,7 @@
 
 #include "base/convert.h"
 #include "ops/scalar_loop.h"
+#include "ops/scalars.h"
 
 namespace rl::onnx {
 namespace {
@@ -100,7 +101,6 @@ Term binary(std::string_view type, const Term& a, const Term& b) {
 Term operator+(const Term& a, const Term& b) { return binary("Add", a, b); }
 Term operator-(const Term& a, const Term& b) { return binary("Sub", a, b); }
 Term operator*(const Term& a, const Term& b) { return binary("Mul", a, b); }
-Term operator/(const Term& a, const Term& b) { return binary("Div", a, b); }
 Term operator-(const Term& x) { return x.integer() ? 0 - x : apply("Neg", {x}); }
 Term operator==(const Term& a, const Term& b) { return binary("Equal", a, b); }
 Term operator!=(const Term& a, const Term& b) { return ~binary("Equal", a, b); }
@@ -111,6 +111,14 @@ Term operator>=(const Term& a, const Term& b) { return binary("GreaterOrEqual", 
 Term operator&(const Term& a, const Term& b) { return binary("And", a, b); }
 Term operator|(const Term& a, const Term& b) { return binary("Or", a, b); }
 Term operator~(const Term& x) { return x.integer() ? scalar(!*x.integer(), DType::Bool) : apply("Not", {x}); }
+
+Term operator/(const Term& a, const Term& b) {
+  // ONNX Runtime rewrites 1 / b * c as c / b, even for integers.
+  const Tensor& known = a.constant();
+  const bool is_one = known && known.numel() == 1 && ops::only_element(known).to_float() == 1;
+  if (is_one && is_integral(common_dtype(a, b)) && !b.integer()) return -binary("Div", a, -b);
+  return binary("Div", a, b);
+}
 
 Term truncated_remainder(const Term& a, const Term& b) {
   const DType dtype = common_dtype(a, b);

@@ -1,7 +1,5 @@
 #include "export/onnx/term.h"
 
-#include <algorithm>
-
 #include "ops/scalar_loop.h"
 #include "ops/scalars.h"
 
@@ -10,12 +8,6 @@ namespace {
 
 Term::Data literal(const Value& number, DType dtype) {
   return {.type = {dtype, {}}, .constant = ops::number_as_tensor(number, dtype), .is_literal = true};
-}
-
-void check_runnable(const Expression& expression) {
-  constexpr std::string_view kWithoutFloat64[] = {"Conv", "ConvTranspose", "Erf"};
-  if (std::ranges::count(kWithoutFloat64, expression.type) && expression.inputs[0].dtype() == DType::Float64)
-    fail("ONNX Runtime has no {} for float64 tensors; convert the model to float32", expression.type);
 }
 
 }  // namespace
@@ -55,7 +47,6 @@ Attribute::~Attribute() = default;
 Sizes unknown_sizes(int64_t rank) { return Sizes(rank, kUnknown); }
 
 Terms results_of(Expression expression, const std::vector<TermType>& types) {
-  check_runnable(expression);
   expression.result_count = types.size();
   const auto source = std::make_shared<const Expression>(std::move(expression));
   Terms results;

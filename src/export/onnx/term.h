@@ -92,7 +92,6 @@ struct Expression {
 
 Sizes unknown_sizes(int64_t rank);
 
-// These throw for an operator that ONNX Runtime cannot run on the first input's dtype.
 Terms results_of(Expression expression, const std::vector<TermType>& types);
 Term node(std::string_view type, const Terms& inputs, const TermType& result, Attributes attributes = {});
 // With a result of the first input's dtype.

@@ -49,8 +49,6 @@ Term asinh(const Term& x) {
   return where(abs(x) < 1, atanh(x / root), copysign(log(abs(x) + root), x));
 }
 
-Term erf(const Term& x) { return apply("Erf", {x}); }
-
 Term softplus(const Term& x) { return is_single(x) ? apply("Softplus", {x}) : log1p(exp(x)); }
 
 Term hard_sigmoid(const Term& x) {
@@ -148,7 +146,6 @@ void add_powers(Lowerings& table) {
             [](const Call& c) -> Results { return times_logarithm(c, log(c.operand(1))); });
   table.add("special_xlog1py",
             [](const Call& c) -> Results { return times_logarithm(c, log1p(c.operand(1))); });
-  table.add("erf special_erf", of_operand<erf>);
   table.add("hypot", [](const Call& c) -> Results { return hypot(c.operand(0), c.operand(1)); });
 }
 

@@ -25,6 +25,25 @@ Results divide(const Call& call) {
   return call.string(2) == "floor" ? floor_divide(a, b) : trunc(a / b);
 }
 
+bool is_on_plain_floats(const Call& call) {
+  return call[0].kind == Argument::Kind::Number && call[1].kind == Argument::Kind::Number &&
+         is_floating(call.result.dtype);
+}
+
+// TorchScript's 1.0 // 0.1 is 10, where a tensor's and Python's is 9.
+Results floored_quotient(const Call& call) {
+  const Term a = call.operand(0);
+  const Term b = call.operand(1);
+  return is_on_plain_floats(call) ? floor(a / b) : floor_divide(a, b);
+}
+
+Results floored_remainder(const Call& call) {
+  const Term a = call.operand(0);
+  const Term b = call.operand(1);
+  return is_on_plain_floats(call) ? truncated_remainder(b + truncated_remainder(a, b), b)
+                                  : floor_remainder(a, b);
+}
+
 // ONNX's Pow takes integers through float64.
 Term integer_power(const Term& base, const Term& exponent) {
   const Term one = expand(cast(1, base.dtype()), sizes(base + exponent));
@@ -128,10 +147,8 @@ void add_arithmetic(Lowerings& table) {
   table.add_linear("neg negative", 0b1, [](const Call& c) -> Results { return -c.operand(0); });
   table.add("mul multiply", [](const Call& c) -> Results { return c.operand(0) * c.operand(1); });
   table.add("div divide true_divide __round_to_zero_floordiv", divide);
-  table.add("floor_divide floordiv",
-            [](const Call& c) -> Results { return floor_divide(c.operand(0), c.operand(1)); });
-  table.add("remainder",
-            [](const Call& c) -> Results { return floor_remainder(c.operand(0), c.operand(1)); });
+  table.add("floor_divide floordiv", floored_quotient);
+  table.add("remainder", floored_remainder);
   table.add("fmod", [](const Call& c) -> Results { return truncated_remainder(c.operand(0), c.operand(1)); });
   table.add("pow", power);
   table.add("gcd", common_divisor);

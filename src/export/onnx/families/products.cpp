@@ -23,8 +23,48 @@ Results linear(const Call& call) {
   return bias ? product + bias : product;
 }
 
+// For each tap and each output along one spatial axis, the input that they meet. Padding is the place after
+// the last.
+Term tap_places(const Call& call, int64_t axis) {
+  const auto setting = [&](size_t index) { return call.integers(index, call.term(0).rank() - 2)[axis - 2]; };
+  const int64_t stride = setting(3);
+  const Term length = size(call.term(0), axis);
+  const Term offsets = iota(size(call.term(1), axis), 1) * setting(5) - setting(4);
+  const Term overhang = (size(call.term(1), axis) - 1) * setting(5) - 2 * setting(4);
+  if (!call.flag(6)) {
+    const Term places = iota((length - 1 - overhang) / stride + 1) * stride + offsets;
+    return where(places < 0, length, minimum(places, length));
+  }
+  const Term spread = iota((length - 1) * stride + overhang + setting(7) + 1) - offsets;
+  return where((spread < 0) | (floor_remainder(spread, stride) != 0), length,
+               minimum(spread / stride, length));
+}
+
+// ONNX Runtime has no convolution in float64, so that multiplies a matrix of patches.
+Term convolve_patches(const Call& call) {
+  Term patches = call.operand(0);
+  const int64_t rank = patches.rank();
+  for (int64_t axis = rank - 1; axis >= 2; --axis)
+    patches = gather(pad(patches, axis, 0, 1, 0), axis, tap_places(call, axis));
+  for (int64_t axis = 3; axis < rank; ++axis) patches = move_axis(patches, 2 * axis - 2, axis);
+  const Terms outputs = sizes(patches, rank, patches.rank());
+  const Term groups = call.term(8);
+  const Term weight = call.operand(1);
+  const Term taps = product(sizes(weight, 2, rank));
+  const Term grouped = reshape(weight, {groups, size(weight, 0) / groups, size(weight, 1), taps});
+  const Term filters = call.flag(6) ? move_axis(grouped, 1, 2) : grouped;
+  const Term depth = size(filters, 2) * taps;
+  const Term sums = matmul(reshape(filters, {groups, size(filters, 1), depth}),
+                           reshape(patches, {size(patches, 0), groups, depth, product(outputs)}));
+  Terms shape = {size(patches, 0), groups * size(filters, 1)};
+  shape.insert(shape.end(), outputs.begin(), outputs.end());
+  const Term result = reshape(sums, shape);
+  return call.has(2) ? result + with_trailing_axes(call.operand(2), rank - 2) : result;
+}
+
 Results convolution(const Call& call) {
   const Term x = factor(call, 0);
+  if (x.dtype() == DType::Float64) return convolve_patches(call);
   const int64_t count = x.rank() - 2;
   Sizes pads = call.integers(4, count);
   for (int64_t axis = 0; axis < count; ++axis) pads.push_back(pads[axis]);
@@ -52,11 +92,14 @@ Term for_each_head(const Term& shared, const Term& query) {
 // What to add to the scores, if anything.
 Term score_bias(const Call& call, const Term& query, const Term& key) {
   const Term zero = cast(0, query.dtype());
-  if (call.flag(call.find("is_causal")))
-    return where(iota(size(key, key.rank() - 2)) > iota(size(query, query.rank() - 2), 1), -HUGE_VAL, zero);
-  if (!call.has(3)) return {};
-  const Term mask = with_an_axis(call.term(3));
-  return mask.dtype() == DType::Bool ? where(mask, zero, -HUGE_VAL) : cast(mask, query.dtype());
+  Term bias;
+  if (call.has(3)) {
+    const Term mask = with_an_axis(call.term(3));
+    bias = mask.dtype() == DType::Bool ? where(mask, zero, -HUGE_VAL) : cast(mask, query.dtype());
+  }
+  if (!call.flag(call.find("is_causal"))) return bias;
+  const Term is_later = iota(size(key, key.rank() - 2)) > iota(size(query, query.rank() - 2), 1);
+  return where(is_later, -HUGE_VAL, bias ? bias : zero);
 }
 
 Results attention(const Call& call) {

@@ -6,11 +6,13 @@ namespace {
 
 // The weights of one direction of one layer.
 struct Weights {
-  Term input;
+  Term input;  // absent if the layer is given its input's product
   Term hidden;
   Term input_bias;
   Term hidden_bias;
   Term projection;
+  Term scales;  // of the rows of `hidden`, if that is quantized
+  bool reduces_range = false;
 };
 
 struct Layer {
@@ -80,9 +82,16 @@ Term project(const Term& x, const Term& weight, const Term& bias) {
   return bias ? product + bias : product;
 }
 
+Term project_hidden(const Weights& weights, const Term& hidden) {
+  if (!weights.scales) return project(hidden, weights.hidden, weights.hidden_bias);
+  const Terms quantized = quantize_dynamically(hidden, weights.reduces_range);
+  const Term product = project(quantized[0], weights.hidden, {}) * (quantized[1] * weights.scales);
+  return weights.hidden_bias ? product + weights.hidden_bias : product;
+}
+
 Terms next_states(const std::string& cell, const Weights& weights, const Term& x, const Terms& states) {
-  const Term from_input = project(x, weights.input, weights.input_bias);
-  const Term from_hidden = project(states[0], weights.hidden, weights.hidden_bias);
+  const Term from_input = weights.input ? project(x, weights.input, weights.input_bias) : x;
+  const Term from_hidden = project_hidden(weights, states[0]);
   const Term both = from_input + from_hidden;
   if (cell.starts_with("rnn")) return {apply(cell == "rnn_relu" ? "Relu" : "Tanh", {both})};
   const Term width = size(weights.hidden, 0) / (cell == "gru" ? 3 : 4);
@@ -100,19 +109,21 @@ Terms next_states(const std::string& cell, const Weights& weights, const Term& x
 }
 
 // The last states of one direction, then its output.
-Terms run_direction(const Layer& layer, int64_t direction, const Term& x, const Terms& states) {
-  Terms start;
-  for (const Term& state : states) start.push_back(gather(state, 0, direction));
+Terms run_direction(const Layer& layer, const Weights& weights, bool is_backward, const Term& x,
+                    const Terms& start) {
   const Term steps = size(x, 0);
   Terms results = repeat(steps, start, [&](const Term& trip, const Terms& now) {
-    const Term step = direction == 0 ? trip : steps - 1 - trip;
-    Terms next = next_states(layer.cell, layer.directions[direction], gather(x, 0, step), now);
-    for (size_t i = 0; layer.lengths && i < next.size(); ++i)
-      next[i] = where(unsqueeze(step < layer.lengths, {1}), next[i], now[i]);
+    const Term step = is_backward ? steps - 1 - trip : trip;
+    const Term is_present = layer.lengths ? unsqueeze(step < layer.lengths, {1}) : Term();
+    Terms states = now;
+    // A sequence that lacks the step must not widen the range that is quantized.
+    if (is_present && weights.scales) states[0] = where(is_present, now[0], 0);
+    Terms next = next_states(layer.cell, weights, gather(x, 0, step), states);
+    for (size_t i = 0; is_present && i < next.size(); ++i) next[i] = where(is_present, next[i], now[i]);
     next.push_back(next[0]);
     return next;
   });
-  if (direction == 1) results.back() = slice(results.back(), 0, -1, INT64_MIN, -1);
+  if (is_backward) results.back() = slice(results.back(), 0, -1, INT64_MIN, -1);
   return results;
 }
 
@@ -124,7 +135,9 @@ Outcome run(const Layer& layer, const Term& x, const Terms& states) {
     return run_natively(layer, x, states);
   std::vector<Terms> columns(states.size() + 1);
   for (int64_t direction = 0; direction < std::ssize(layer.directions); ++direction) {
-    const Terms results = run_direction(layer, direction, x, states);
+    Terms start;
+    for (const Term& state : states) start.push_back(gather(state, 0, direction));
+    const Terms results = run_direction(layer, layer.directions[direction], direction == 1, x, start);
     for (size_t i = 0; i < results.size(); ++i) columns[i].push_back(results[i]);
   }
   Outcome outcome{concatenate(columns.back(), 2)};
@@ -206,6 +219,23 @@ Results sequence(const Call& call) {
           last.size() > 1 ? concatenate(last[1], 0) : vector_of(Sizes())};
 }
 
+// The arguments are cell, from_input, batch_sizes, hidden, cell_state, weight, scales, bias, reduce_range and
+// backwards.
+Results quantized_direction(const Call& call) {
+  const Term batch_sizes = call.term(2);
+  const Layer layer{call.string(0), {}, batch_sizes ? conjugate(batch_sizes) : Term()};
+  const Weights weights{.hidden = call.term(5),
+                        .hidden_bias = call.term(7),
+                        .scales = call.term(6),
+                        .reduces_range = call.flag(8)};
+  Terms start = {call.term(3)};
+  if (layer.cell == "lstm") start.push_back(call.term(4));
+  const Term x = batch_sizes ? unpack(call.term(1), batch_sizes, size(start[0], 0)) : call.term(1);
+  const Terms last = run_direction(layer, weights, call.flag(9), x, start);
+  return {batch_sizes ? pack(last.back(), batch_sizes) : last.back(), last[0],
+          start.size() > 1 ? last[1] : call.term(4)};
+}
+
 Results pack_padded(const Call& call) {
   const Term batch_sizes = conjugate(cast(call.term(1), DType::Int64));
   return {pack(call.flag(2) ? move_axis(call.term(0), 0, 1) : call.term(0), batch_sizes), batch_sizes};
@@ -225,6 +255,7 @@ Results pad_packed(const Call& call) {
 void add_recurrent(Lowerings& table) {
   table.add("lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell", one_step);
   table.add("relight::recurrent", sequence);
+  table.add("relight::quantized_recurrence", quantized_direction);
   table.add("_pack_padded_sequence", pack_padded);
   table.add("_pad_packed_sequence", pad_packed);
 }

@@ -107,7 +107,13 @@ Terms extremes_and_places(const Call& call, bool highest) {
 template <bool kHighest>
 Results max_or_min(const Call& call) {
   const char* type = kHighest ? "Max" : "Min";
-  if (call.size() == 2) return binary(type, call.operand(0), call.operand(1));
+  if (call.size() == 2) {
+    const Term a = call.operand(0);
+    const Term b = call.operand(1);
+    // Of two plain numbers, the second wins against a NaN.
+    const bool are_plain_floats = call[0].kind == Argument::Kind::Number && is_floating(a.dtype());
+    return are_plain_floats ? where(kHighest ? a > b : a < b, a, b) : binary(type, a, b);
+  }
   if (call.size() == 3) return extremes_and_places(call, kHighest);
   if (call[0].kind == Argument::Kind::Tensor) return Reduction(call).extreme(call.operand(0), kHighest);
   const Term numbers = call[0].term ? call[0].term : stack(call.terms(0), 0);
@@ -138,23 +144,6 @@ Results sorted_part(const Call& call, const Term& count, bool descending) {
   const int64_t axis = call.axis(call.find("dim"));
   const Term places = ranking(x, axis, count ? count : size(x, axis), descending);
   return {shaped_as_result(call, gather_elements(x, axis, places)), shaped_as_result(call, places)};
-}
-
-// Scales to 8 bits, or 7, over the tensor's own range. Gives the integers less the zero point, and the scale.
-Results quantize_dynamically(const Call& call) {
-  // PyTorch widens a range that would have a smaller scale than this, and gives an empty one the other.
-  constexpr double kSmallestScale = 6.1e-5;
-  constexpr double kScaleOfZeros = 0.1;
-  const Term x = call.operand(0);
-  const Sizes all = axes_between(0, x.rank());
-  const Term lowest = cast(minimum(reduce("ReduceMin", x, all, false), 0), DType::Float64);
-  const Term highest = cast(maximum(reduce("ReduceMax", x, all, false), 0), DType::Float64);
-  const int64_t top = call.flag(1) ? 127 : 255;
-  const Term exact = (highest - lowest) / top;
-  const Term is_empty = is_infinite(1 / cast(exact, x.dtype()));
-  const Term scale = where(is_empty, kScaleOfZeros, maximum(cast(exact, x.dtype()), kSmallestScale));
-  const Term zero = cast(where(is_empty, 0, apply("Round", {clamp(-lowest / exact, 0, top)})), x.dtype());
-  return {clamp(apply("Round", {x * (1 / scale) + zero}), 0, 255) - zero, unsqueeze(scale, {0})};
 }
 
 void add_totals(Lowerings& table) {
@@ -214,10 +203,26 @@ Term place_of_extreme(const Term& x, int64_t axis, bool highest) {
   return where(any(is_nan(x), {axis}, true), place("ArgMax", cast(is_nan(x), DType::Float32)), plain);
 }
 
+Terms quantize_dynamically(const Term& x, bool reduces_range) {
+  // PyTorch widens a range that would have a smaller scale than this, and gives an empty one the other.
+  constexpr double kSmallestScale = 6.1e-5;
+  constexpr double kScaleOfZeros = 0.1;
+  const Sizes all = axes_between(0, x.rank());
+  const Term lowest = cast(minimum(reduce("ReduceMin", x, all, false), 0), DType::Float64);
+  const Term highest = cast(maximum(reduce("ReduceMax", x, all, false), 0), DType::Float64);
+  const int64_t top = reduces_range ? 127 : 255;
+  const Term exact = (highest - lowest) / top;
+  const Term is_empty = is_infinite(1 / cast(exact, x.dtype()));
+  const Term scale = where(is_empty, kScaleOfZeros, maximum(cast(exact, x.dtype()), kSmallestScale));
+  const Term zero = cast(where(is_empty, 0, apply("Round", {clamp(-lowest / exact, 0, top)})), x.dtype());
+  return {clamp(apply("Round", {x * (1 / scale) + zero}), 0, 255) - zero, unsqueeze(scale, {0})};
+}
+
 void add_reductions(Lowerings& table) {
   add_totals(table);
   add_orderings(table);
-  table.add("relight::quantize_dynamic", quantize_dynamically);
+  table.add("relight::quantize_dynamic",
+            [](const Call& c) -> Results { return quantize_dynamically(c.operand(0), c.flag(1)); });
 }
 
 }  // namespace rl::onnx
