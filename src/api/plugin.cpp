@@ -2,6 +2,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "api/c/operators.h"
 #include "api/copies.h"
 #include "api/custom_operator.h"
 #include "base/system_library.h"
@@ -128,7 +129,7 @@ void load_plugin(const std::filesystem::path& path) {
     try {
       const auto entry_point = rl::system::load_entry_point(path, "relight_register_operators");
       if (called.contains(entry_point)) return;
-      entry_point();
+      rl::api::c::enter_plugin(entry_point);
       called.insert(entry_point);
     } catch (const std::exception& error) {
       rl::fail("{}\n  in the plugin {}", error.what(), path.string());

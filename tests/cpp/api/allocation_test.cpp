@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <new>
 
+#include "api/c_support.h"
 #include "relight/relight.h"
 
 namespace {
@@ -77,6 +78,26 @@ TEST(Allocation, APreparedCallIntoTheCallersBuffersMakesNone) {
   }
   EXPECT_NEAR(y[0], 2 * hidden, 1e-5);
   EXPECT_NEAR(total, sum, 1e-4);
+}
+
+TEST(Allocation, APreparedCallFromCMakesNone) {
+  namespace c = c_support;
+  const c::OwnedModule module = c::defined("def forward(self, x, gain: float):\n  return x * gain");
+  const auto forward = c::make<relight_method>(relight_module_method, module, "forward");
+  float x[kWidth] = {};
+  float y[kWidth];
+  const c::OwnedValue owned[] = {c::borrowed_floats(x, {kWidth}), c::make(relight_value_float, 2.0),
+                                 c::borrowed_floats(y, {kWidth})};
+  relight_value* const handles[] = {owned[0], owned[1], owned[2]};
+  c::ok(relight_method_prepare(forward, handles, 2, nullptr));
+
+  const int64_t before = allocations;
+  for (const float sample : {1.0F, 2.0F, 3.0F}) {
+    x[0] = sample;
+    c::ok(relight_method_run_into(forward, handles, 2, &handles[2], 1));
+    EXPECT_EQ(y[0], 2 * sample);
+  }
+  EXPECT_EQ(allocations - before, 0);
 }
 
 }  // namespace
