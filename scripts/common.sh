@@ -22,3 +22,15 @@ install_packages() {
 }
 
 pip_install() { .venv/bin/python -m pip install --quiet --disable-pip-version-check "$@"; }
+
+# Puts the Silero voice detector at that path, unless it is there.
+fetch_voice_detector() (
+  [[ ! -f $1 ]] || return 0
+  step "Fetching the model from the silero-vad package"
+  wheel=$(mktemp -d)
+  trap 'rm -r "$wheel"' EXIT
+  .venv/bin/python -m pip download --quiet --disable-pip-version-check --no-deps -d "$wheel" 'silero-vad>=6,<7'
+  .venv/bin/python -m zipfile --extract "$wheel"/*.whl "$wheel"
+  mkdir -p "$(dirname "$1")"
+  mv "$wheel/silero_vad/data/silero_vad.jit" "$1"
+)
