@@ -20,6 +20,7 @@ set_target_properties(relight_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTP
 
 if(SKBUILD)
   install(TARGETS relight_python DESTINATION relight)
+  install(FILES _relight_command.py DESTINATION .)
 else()
   # With these links, the build folder's python/ holds a package that can be imported as it is.
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/relight)
