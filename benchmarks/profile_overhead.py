@@ -41,8 +41,8 @@ def main() -> None:
     plain, rows = [], []
     for _ in range(ROUNDS):
         plain.append(median_ms(model, arguments, options.seconds))
-        profile = relight.profile(model, arguments, seconds=options.seconds)
-        rows.append(sum(row["own"]["time_ms"] for row in profile.modules + profile.overhead))
+        profile = relight.profile(model, arguments, seconds=options.seconds).to_dict()
+        rows.append(sum(row["own"]["time_ms"] for row in profile["modules"] + profile["overhead"]))
     call_ms, rows_ms = statistics.median(plain), statistics.median(rows)
     print(f"a call: {call_ms:.2f} ms; the profile's rows: {rows_ms:.2f} ms ({rows_ms / call_ms - 1:+.1%})")
     if options.until:

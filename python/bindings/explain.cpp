@@ -2,7 +2,7 @@
 
 #include <nanobind/stl/string.h>
 
-#include "values.h"
+#include "call.h"
 
 namespace relight::python {
 namespace {
@@ -23,10 +23,9 @@ detail::Question question_of(nb::handle model, const std::string& method, nb::ha
     question.model = nb::cast<Module>(model);
   }
   if (inputs.is_none()) return question;
-  Arrays arrays = Arrays::Numpy;
-  const std::vector<Value> both = from_python(inputs, arrays).items();
-  question.arguments = both.at(0).items();
-  for (const auto& [name, value] : both.at(1).entries()) question.keywords.push_back({name.to_string(), value});
+  Call call(nb::cast<nb::tuple>(inputs[0]), nb::cast<nb::dict>(inputs[1]));
+  question.arguments = std::move(call.positional);
+  question.keywords = std::move(call.keywords);
   return question;
 }
 

@@ -2,35 +2,18 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from relight._native import Error, Module, explain
-
-Model = str | os.PathLike[str] | bytes | bytearray | memoryview | Module
+from relight._native import explain
+from relight._questions import Answer, Model, Source, inputs_of, method_name, source_of
 
 
-class _Answer:
-    def __init__(self, text: str, data: str) -> None:
-        self._text = text
-        self._data = data
-
-    def __repr__(self) -> str:
-        return self._text.removesuffix("\n")
-
-    def to_dict(self) -> dict[str, Any]:
-        """Plain data, as the command prints with --json."""
-        data: dict[str, Any] = json.loads(self._data)
-        return data
-
-
-class Inspection(_Answer):
+class Inspection(Answer):
     """What `inspect` found. Print it, or take its data."""
 
-    def __init__(self, text: str, data: str, model: Module | bytes | tuple[bytes]) -> None:
+    def __init__(self, text: str, data: str, model: Source) -> None:
         super().__init__(text, data)
         self._model = model
 
@@ -39,7 +22,7 @@ class Inspection(_Answer):
         return explain.code(self._model, method)
 
 
-class GraphListing(_Answer):
+class GraphListing(Answer):
     """A method's graph at one stage. Print it, take its data, or draw it."""
 
     def __init__(self, text: str, data: str, dot: str) -> None:
@@ -63,8 +46,8 @@ def inspect(
     Without arguments it runs none of the model's code and reads no weights. With `args`, a tuple of them or
     the only one, it adds each module's output shapes, FLOPs and memory. The model's state stays as it is.
     """
-    source = _source(model)
-    text, data, _ = explain.inspect(source, method or "", _inputs(args, kwargs))
+    source = source_of(model)
+    text, data, _ = explain.inspect(source, method_name(method), inputs_of(args, kwargs))
     return Inspection(text, data, source)
 
 
@@ -83,7 +66,9 @@ def graph(
     The stage defaults to "plan" with arguments and "inlined" without. `scope` keeps one module's nodes.
     `check` verifies the graph after each pass, and raises an error that names the one at fault.
     """
-    forms = explain.graph(_source(model), method or "", _inputs(args, kwargs), stage or "", scope, check)
+    forms = explain.graph(
+        source_of(model), method_name(method), inputs_of(args, kwargs), stage or "", scope, check
+    )
     return GraphListing(*forms)
 
 
@@ -96,23 +81,5 @@ def report(
     method: str | None = None,
 ) -> Path:
     """Writes one HTML page that explains the model offline. Arguments add shapes, times and memory."""
-    explain.report(_source(model), method or "", _inputs(args, kwargs), os.fsencode(path))
+    explain.report(source_of(model), method_name(method), inputs_of(args, kwargs), os.fsencode(path))
     return Path(path)
-
-
-def _source(model: Model) -> Module | bytes | tuple[bytes]:
-    if isinstance(model, Module):
-        return model
-    if isinstance(model, (str, os.PathLike)):
-        return (os.fsencode(model),)
-    if isinstance(model, (bytes, bytearray, memoryview)):
-        return bytes(model)
-    raise Error(f"a model must be a path, bytes or a relight.Module, got {type(model).__name__}")
-
-
-def _inputs(
-    args: object, kwargs: Mapping[str, object] | None
-) -> tuple[tuple[object, ...], dict[str, object]] | None:
-    if args is None:
-        return None if kwargs is None else ((), dict(kwargs))
-    return args if isinstance(args, tuple) else (args,), dict(kwargs or {})

@@ -2,61 +2,37 @@
 
 from __future__ import annotations
 
-import json
-import math
 import os
 from collections.abc import Mapping
-from typing import Any
 
-from relight._native import Error, Method, Module, observing
+from relight._native import Error, Method, Module, load_bytes, load_path, observing
 from relight._native.observing import Tap as Tap
+from relight._questions import Answer, Model, inputs_of, method_name, source_of
 
 
-class Profile:
-    """Where a call's time goes. `print` shows its tables, and its attributes are the command's JSON."""
+class Profile(Answer):
+    """Where a call's time goes. Print it, take its data, or save it as a trace."""
 
-    def __init__(self, method: Method, text: str, data: str, trace: str) -> None:
-        self._method, self._text, self._trace = method, text, trace
-        fields = json.loads(data)
-        self.total: dict[str, float] = fields["total"]
-        self.unprofiled_ms: float = fields["unprofiled_ms"]
-        self.calls: int = fields["calls"]
-        self.arena_bytes: int = fields["arena_bytes"]
-        self.modules: list[dict[str, Any]] = fields["modules"]
-        self.operators: list[dict[str, Any]] = fields["operators"]
-        self.lines: list[dict[str, Any]] = fields["lines"]
-        self.overhead: list[dict[str, Any]] = fields["overhead"]
-
-    def __repr__(self) -> str:
-        return self._text.rstrip("\n")
+    def __init__(self, text: str, data: str, trace: str, method: Method) -> None:
+        super().__init__(text, data)
+        self._trace = trace
+        self._method = method
 
     def save_trace(self, path: str | os.PathLike[str]) -> None:
         """Writes a Chrome trace, which Perfetto opens."""
         observing.save_trace(self._method, self._trace, os.fsencode(path))
 
 
-class Comparison:
-    """Where two calls part ways. If they do not, `path`, `call`, `error` and `reason` are None."""
+class Comparison(Answer):
+    """Where two calls part ways. Print it, or take its data."""
 
-    def __init__(self, text: str, data: str) -> None:
-        self._text = text
-        fields = json.loads(data)
-        first = fields["divergence"] or {}
-        self.diverges: bool = bool(first)
-        self.path: str | None = first.get("path")
-        self.call: int | None = first.get("call")
-        self.error: float | None = _error(first["error"]) if first else None
-        self.reason: str | None = first.get("reason")
-        self.only_when_fused: bool = first.get("only_when_fused", False)
-        self.results_agree: bool = fields["results_agree"]
-        self.results_error: float = _error(fields["results_error"])
-        self.outputs_compared: int = fields["outputs_compared"]
-
-    def __repr__(self) -> str:
-        return self._text.rstrip("\n")
+    @property
+    def diverges(self) -> bool:
+        """Whether the results differ, or any module's output does."""
+        return self.to_dict()["divergence"] is not None
 
 
-def tap(model: Module | Method, *patterns: str, until: str | None = None) -> Tap:
+def tap(model: Model, *patterns: str, until: str | None = None, method: str | None = None) -> Tap:
     """Makes a callable that runs the model and gives `(result, {path: [output of each call]})`.
 
     A pattern is a module's path, or has `*`, `?` and `[0-9]` as in `fnmatch`. With `until`, a call ends when
@@ -65,26 +41,33 @@ def tap(model: Module | Method, *patterns: str, until: str | None = None) -> Tap
     for pattern in patterns if until is None else (*patterns, until):
         if not isinstance(pattern, str):
             raise Error(f"a module's path or pattern must be a str, got {type(pattern).__name__}")
-    return observing.tap(_method_of(model), patterns, until)
+    return observing.tap(_method_of(model, method), patterns, until)
 
 
 def profile(
-    model: Module | Method, args: Any = (), kwargs: Mapping[str, Any] | None = None, *, seconds: float = 1.0
+    model: Model,
+    args: object = None,
+    kwargs: Mapping[str, object] | None = None,
+    *,
+    method: str | None = None,
+    seconds: float = 1.0,
 ) -> Profile:
     """Times a call for about `seconds`, leaving the state and the arguments as they are.
 
     `args` is a tuple of arguments, or the only one.
     """
-    method = _method_of(model)
-    return Profile(method, *observing.profile(method, _as_tuple(args), dict(kwargs or {}), seconds))
+    positional, keywords = inputs_of(args, kwargs) or ((), {})
+    timed = _method_of(model, method)
+    return Profile(*observing.profile(timed, positional, keywords, seconds), timed)
 
 
 def compare(
-    first: Module | Method,
-    second: Module | Method | None = None,
-    args: Any = (),
-    kwargs: Mapping[str, Any] | None = None,
+    model: Model,
+    other: Model | None = None,
+    args: object = None,
+    kwargs: Mapping[str, object] | None = None,
     *,
+    method: str | None = None,
     rtol: float = 1e-3,
     atol: float = 1e-3,
 ) -> Comparison:
@@ -92,26 +75,25 @@ def compare(
 
     `args` is a tuple of arguments, or the only one. The states and the arguments stay as they are.
     """
-    other = None if second is None else _method_of(second)
-    return Comparison(
-        *observing.compare(_method_of(first), other, _as_tuple(args), dict(kwargs or {}), rtol, atol)
-    )
+    positional, keywords = inputs_of(args, kwargs) or ((), {})
+    second = None if other is None else _method_of(other, method)
+    return Comparison(*observing.compare(_method_of(model, method), second, positional, keywords, rtol, atol))
 
 
-def _method_of(model: Module | Method) -> Method:
-    if isinstance(model, Method):
-        return model
-    if not isinstance(model, Module):
-        raise Error(f"expected a relight.Module or a relight.Method, got {type(model).__name__}")
+def _loaded(model: Model) -> Module:
+    source = source_of(model)
+    if isinstance(source, Module):
+        return source
+    if isinstance(source, bytes):
+        return load_bytes(source, None, True, None).eval()
+    return load_path(source[0], None, True, None).eval()
+
+
+def _method_of(model: Model, method: str | None) -> Method:
+    name, module = method_name(method), _loaded(model)
+    if name:
+        return module.get_method(name)
     try:
-        return model.get_method("__call__")  # forward between its hooks
+        return module.get_method("__call__")  # forward between its hooks
     except Error:
-        return model.get_method("forward")
-
-
-def _as_tuple(args: Any) -> tuple[Any, ...]:
-    return args if isinstance(args, tuple) else (args,)
-
-
-def _error(value: float | None) -> float:
-    return math.inf if value is None else value
+        return module.get_method("forward")

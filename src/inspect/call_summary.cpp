@@ -3,6 +3,7 @@
 #include "inspect/module_outputs.h"
 #include "inspect/overview.h"
 #include "inspect/profile.h"
+#include "inspect/whole_layers.h"
 #include "ir/quantized.h"
 
 namespace rl::inspect {
@@ -34,11 +35,9 @@ void add_activations(CallSummary& summary, const runtime::Trace& trace, const st
   for (const runtime::Event& event : trace.events) {
     const runtime::Step* step = trace.step_of(event);
     if (!step || step->bytes_written == 0) continue;
-    for (std::string path = step->node ? step->node->origin.scope() : top;;) {
+    for (std::string path = step->node ? step->node->origin.scope() : top;; path = parent_path(path)) {
       summary.modules[path].bytes += static_cast<double>(step->bytes_written);
       if (path.size() <= top.size()) break;
-      const size_t dot = path.rfind('.');
-      path.resize(dot == std::string::npos ? 0 : dot);
     }
   }
 }
@@ -46,10 +45,10 @@ void add_activations(CallSummary& summary, const runtime::Trace& trace, const st
 }  // namespace
 
 CallSummary summarize_call(const Subject& subject, const Call& call) {
-  runtime::Entry& entry = call.session.entry(call.method, subject.path);
-  const runtime::Trace trace = runtime::trace_call(call.session, entry, call.arguments);
+  const auto entry = entry_by_module(call.session, call.method, subject.path);
+  const runtime::Trace trace = runtime::trace_call(call.session, *entry, call.arguments);
   return summarize_call(subject, call, trace,
-                        make_profile(trace, call.session.inlined_graph(entry), subject.path));
+                        make_profile(trace, call.session.inlined_graph(*entry), subject.path));
 }
 
 CallSummary summarize_call(const Subject& subject, const Call& call, const runtime::Trace& trace,

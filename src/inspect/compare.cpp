@@ -2,51 +2,46 @@
 
 #include <cmath>
 #include <map>
-#include <random>
 
+#include "base/error.h"
 #include "base/escape.h"
 #include "inspect/data.h"
+#include "inspect/paths.h"
 #include "inspect/text.h"
-#include "ops/table.h"
 #include "runtime/rehearsal.h"
 
 namespace rl::inspect {
 namespace {
 
+constexpr int kFormatVersion = 1;
+
 using Outputs = std::vector<ModuleOutput>;
 
-// Makes calls that all draw the same random numbers.
+// Its calls are rehearsals, so all draw the same random numbers.
 class Side {
  public:
-  Side(const Contender& contender, int64_t seed) : contender_(contender), seed_(seed) {}
+  explicit Side(const Contender& contender) : contender_(contender) {}
 
   Value result() const {
     const BoundMethod& bound = contender_.bound;
-    reseed();
     return runtime::Rehearsal(bound.session, bound.session.entry(bound.method, bound.path),
                               contender_.arguments)
         .run();
   }
 
   Value fully_tapped_result() const {
-    const TappedMethod tapped(contender_.bound);
-    reseed();
-    return tapped.rehearse(contender_.arguments).result;
+    return TappedMethod(contender_.bound).rehearse(contender_.arguments).result;
   }
 
   // Their paths count from the receiver, which is left out.
   Outputs outputs() const { return run(TappedMethod(contender_.bound)); }
   Outputs outputs_of(const std::string& path) const {
-    const std::string& receiver = contender_.bound.path;
-    return run(TappedMethod(contender_.bound, {receiver.empty() ? path : receiver + "." + path}, {}));
+    return run(TappedMethod(contender_.bound, {joined_path(contender_.bound.path, path)}, {}));
   }
 
  private:
-  void reseed() const { ops::invoke(ops::table().get("aten::manual_seed"), Values{seed_}); }
-
   Outputs run(const TappedMethod& tapped) const {
     const std::string& receiver = contender_.bound.path;
-    reseed();
     Outputs outputs = tapped.rehearse(contender_.arguments).outputs;
     std::erase_if(outputs, [&](const ModuleOutput& output) { return output.path == receiver; });
     for (ModuleOutput& output : outputs) output.path.erase(0, receiver.empty() ? 0 : receiver.size() + 1);
@@ -54,7 +49,6 @@ class Side {
   }
 
   const Contender& contender_;
-  int64_t seed_;
 };
 
 // Pairs the calls of each module in order, and goes on to the first pair that diverges.
@@ -108,9 +102,8 @@ Value error_data(const Difference& found) {
 Comparison compare(const Contender& a, const Contender& b, const Tolerance& tolerance) {
   if (!(tolerance.relative >= 0 && tolerance.absolute >= 0))
     fail("tolerances must be zero or more, got rtol {} and atol {}", tolerance.relative, tolerance.absolute);
-  const int64_t seed = std::random_device()();
-  const Side first(a, seed);
-  const Side second(b, seed);
+  const Side first(a);
+  const Side second(b);
   const Difference results = difference(first.result(), second.result(), tolerance);
   const Outputs ours = first.outputs();
   const Outputs theirs = second.outputs();
@@ -144,7 +137,8 @@ std::string comparison_json(const Comparison& comparison) {
                                             {"error", error_data(first->difference)},
                                             {"reason", first->difference.reason},
                                             {"only_when_fused", first->needs_fusion}});
-  return to_json(record({{"divergence", divergence},
+  return to_json(record({{"version", kFormatVersion},
+                         {"divergence", divergence},
                          {"results_agree", !comparison.results.diverges()},
                          {"results_error", error_data(comparison.results)},
                          {"outputs_compared", comparison.compared}}));

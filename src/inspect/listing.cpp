@@ -8,6 +8,7 @@
 #include "inspect/data.h"
 #include "inspect/graph_view.h"
 #include "inspect/text.h"
+#include "inspect/whole_layers.h"
 #include "ir/inline.h"
 #include "ir/verifier.h"
 #include "passes/pipeline.h"
@@ -111,11 +112,11 @@ Listing list_plans(const Subject& subject, const Call& call, const ListingReques
   // The model's own session may have its plans already, or make none.
   runtime::Session session(subject.archive.unit, subject.archive.root,
                            {.threads = call.session.options().threads});
-  runtime::Entry& entry = session.entry(call.method, subject.path);
+  const auto entry = entry_by_module(session, call.method, subject.path);
   if (request.check) verify(call.method.graph(), "the compiler");
-  if (request.check) verify(session.inlined_graph(entry), "the inliner");
-  const runtime::Trace trace = request.check ? trace_checked(session, entry, call)
-                                             : runtime::trace_call(session, entry, call.arguments);
+  if (request.check) verify(session.inlined_graph(*entry), "the inliner");
+  const runtime::Trace trace = request.check ? trace_checked(session, *entry, call)
+                                             : runtime::trace_call(session, *entry, call.arguments);
 
   const bool is_bound = request.stage == "plan";
   const size_t pass_count = stage_number(request.stage) + 1 - kFirstPass;

@@ -15,8 +15,6 @@ using Role = ir::ClassType::Role;
 
 constexpr size_t kMaxDepth = 200;
 
-bool is_module(const Value& value) { return value.is_object() && ir::class_of(value.object()).is_module(); }
-
 class TensorSet {
  public:
   // Leaves out modules, which have sets of their own.

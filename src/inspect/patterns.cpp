@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/escape.h"
+#include "inspect/paths.h"
 
 namespace rl::inspect {
 namespace {
@@ -19,9 +20,8 @@ void collect(const Value& module, const std::string& path, int depth, ModuleClas
   modules[path] = &type;
   const Values& slots = module.object().slots;
   for (size_t slot = 0; slot < slots.size(); ++slot) {
-    if (!slots[slot].is_object() || !ir::class_of(slots[slot].object()).is_module()) continue;
-    collect(slots[slot], (path.empty() ? path : path + ".") + type.fields().at(slot).name, depth + 1,
-            modules);
+    if (is_module(slots[slot]))
+      collect(slots[slot], joined_path(path, type.fields().at(slot).name), depth + 1, modules);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "inspect/paths.h"
 
 namespace rl::inspect {
 namespace {
@@ -98,8 +99,8 @@ class ModuleRows {
 
   Row& row(const std::string& path) {
     if (const auto found = rows_.find(path); found != rows_.end()) return found->second;
-    const size_t dot = path.rfind('.');
-    row(dot == std::string::npos ? root_ : path.substr(0, dot)).children.push_back(path);
+    const std::string parent = parent_path(path);
+    row(parent.empty() ? root_ : parent).children.push_back(path);
     return rows_[path] = {{path}};
   }
 

@@ -11,6 +11,7 @@ namespace {
 
 using Cells = std::vector<std::string>;
 
+constexpr int kFormatVersion = 1;
 constexpr double kSmallestShownShare = 0.01;
 constexpr Table::Align kRight = Table::Align::Right;
 
@@ -127,7 +128,8 @@ std::string profile_text(const Profile& profile, bool all) {
 }
 
 std::string profile_json(const Profile& profile) {
-  return to_json(record({{"total", cost_data(profile.total)},
+  return to_json(record({{"version", kFormatVersion},
+                         {"total", cost_data(profile.total)},
                          {"unprofiled_ms", 1e3 * profile.unprofiled_seconds},
                          {"calls", profile.timed_calls},
                          {"arena_bytes", profile.arena_bytes},

@@ -11,6 +11,7 @@
 #include "inspect/graph_view.h"
 #include "inspect/overview.h"
 #include "inspect/profile.h"
+#include "inspect/whole_layers.h"
 #include "ir/inline.h"
 #include "ir/prim.h"
 #include "report_page.h"
@@ -187,9 +188,9 @@ std::string make_report(const Subject& subject, const std::string& title, const 
 }
 
 std::string make_report(const Subject& subject, const std::string& title, const Call& call) {
-  runtime::Entry& entry = call.session.entry(call.method, subject.path);
-  const ir::Graph& graph = call.session.inlined_graph(entry);
-  const runtime::Trace trace = runtime::trace_call(call.session, entry, call.arguments, kSecondsOfTiming);
+  const auto entry = entry_by_module(call.session, call.method, subject.path);
+  const ir::Graph& graph = call.session.inlined_graph(*entry);
+  const runtime::Trace trace = runtime::trace_call(call.session, *entry, call.arguments, kSecondsOfTiming);
   const Profile profile = make_profile(trace, graph, subject.path);
   Overview overview = make_overview(subject);
   overview.call = summarize_call(subject, call, trace, profile);

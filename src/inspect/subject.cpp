@@ -51,9 +51,6 @@ const ir::Function& find_method(const ir::ClassType& type, std::string_view name
 }
 
 bool is_frozen(const Subject& subject) {
-  const auto is_module = [](const Value& slot) {
-    return slot.is_object() && ir::class_of(slot.object()).is_module();
-  };
   const auto is_weight = [](const auto& field) { return field.role != ir::ClassType::Role::Plain; };
   return !subject.type().find_field("training") &&
          subject.type().name().find("___torch_mangle_") != std::string::npos &&

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "frontend/archive/archive.h"
+#include "inspect/paths.h"
 
 namespace rl::runtime {
 class Session;
@@ -23,16 +24,6 @@ struct Call {
   const ir::Function& method;
   std::span<const Value> arguments;  // the receiver first
 };
-
-inline std::string joined_path(const std::string& path, const std::string& name) {
-  return path.empty() ? name : path + "." + name;
-}
-
-// Whether `path` is `outer` or a module under it.
-inline bool is_within(std::string_view path, std::string_view outer) {
-  return outer.empty() ||
-         (path.starts_with(outer) && (path.size() == outer.size() || path[outer.size()] == '.'));
-}
 
 // The module at a path, counted as the subject's own is. Null if there is none.
 const Object* find_module(const Subject& subject, std::string_view path);

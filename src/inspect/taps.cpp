@@ -6,6 +6,7 @@
 #include "base/escape.h"
 #include "inspect/module_calls.h"
 #include "inspect/patterns.h"
+#include "inspect/whole_layers.h"
 #include "ir/prim.h"
 #include "ops/table.h"
 #include "ops/taps.h"
@@ -20,7 +21,7 @@ using Paths = std::set<std::string>;
 struct Inlined {
   explicit Inlined(const BoundMethod& bound) : modules(module_classes(bound.receiver, bound.path)) {
     std::vector<ir::InlinedCall> inlined;
-    graph = ir::inline_calls(bound.method, bound.path, modules, inlined);
+    graph = ir::inline_calls(bound.method, bound.path, modules, inlined, whole_layer_bodies());
     calls = find_module_calls(*graph, inlined);
     // A frozen file's call stacks name modules that are gone, and whose work has been merged.
     std::erase_if(calls, [&](const ModuleCall& call) { return !modules.contains(call.path); });

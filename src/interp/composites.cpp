@@ -5,7 +5,6 @@
 #include <unordered_map>
 
 #include "frontend/script/compiler.h"
-#include "ir/unit.h"
 
 namespace rl::interp {
 namespace {
@@ -24,18 +23,20 @@ struct Library {
   std::unordered_map<const ops::Operator*, Compiled> compiled;
 };
 
-}  // namespace
-
-const Program& program_of(const ops::Operator& op) {
+const Compiled& compiled(const ops::Operator& op) {
   // Never destroyed, since a model may outlive static objects.
   static Library& library = *new Library;
   {
     const std::shared_lock lock(library.mutex);
-    if (const auto found = library.compiled.find(&op); found != library.compiled.end())
-      return found->second.program;
+    if (const auto found = library.compiled.find(&op); found != library.compiled.end()) return found->second;
   }
   const std::lock_guard lock(library.mutex);
-  return library.compiled.try_emplace(&op, library.unit, op).first->second.program;
+  return library.compiled.try_emplace(&op, library.unit, op).first->second;
 }
+
+}  // namespace
+
+const ir::Function& function_of(const ops::Operator& op) { return *compiled(op).function; }
+const Program& program_of(const ops::Operator& op) { return compiled(op).program; }
 
 }  // namespace rl::interp

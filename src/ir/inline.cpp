@@ -32,6 +32,7 @@ struct Activation {
   std::shared_ptr<const Frame> frame;
   Vars copies;  // by the original's id
   std::unordered_map<const Frame*, std::shared_ptr<const Frame>> inner_frames;
+  std::optional<Origin> operator_origin;  // if the function is the body of an operator
 
   // A graph that was saved already inlined has frames of its own, whose outermost stands for this call.
   std::shared_ptr<const Frame> frame_under(const Frame* original) {
@@ -81,6 +82,15 @@ class InstancePaths {
   const std::string* find(const Var* var) const {
     const auto found = paths_.find(var);
     return found == paths_.end() ? nullptr : &found->second;
+  }
+
+  // The child of the module at `path` that the var was read from, however deep in it, or null.
+  const Var* child_holding(const Var* var, const std::string& path) const {
+    for (; var->node && var->node->kind == prim::GetAttr; var = var->node->inputs[0]) {
+      const std::string* holder = find(var->node->inputs[0]);
+      if (holder && *holder == path) return find(var) && var->type->class_type() ? var : nullptr;
+    }
+    return nullptr;
   }
 
   void follow(const Node& node) {
@@ -134,8 +144,8 @@ class InstancePaths {
 
 class Inliner {
  public:
-  Inliner(Graph& graph, const Classes& classes, std::vector<InlinedCall>& calls)
-      : graph_(graph), builder_(graph), classes_(classes), calls_(calls) {}
+  Inliner(Graph& graph, const Classes& classes, std::vector<InlinedCall>& calls, const OperatorBodies& bodies)
+      : graph_(graph), builder_(graph), classes_(classes), calls_(calls), bodies_(bodies) {}
 
   void copy_entry(const Function& function, const std::string& path) {
     const Graph& original = function.graph();
@@ -167,8 +177,8 @@ class Inliner {
     grow(block.nodes.size());
     for (size_t i = 0; i < inputs.size(); ++i) activation.copies[block.inputs[i]->id] = inputs[i];
     for (const Node* node : block.nodes) {
-      builder_.origin = {activation.frame_under(node->origin.frame.get()), node->origin.range};
       Vars arguments = activation.copies_of(node->inputs);
+      builder_.origin = origin_of(*node, arguments, activation);
       if (node->kind == prim::CallMethod) arguments[0] = implementation_of(arguments[0]);
       const Callee callee = resolve(*node, arguments, activation.function.unit());
       const Vars outputs =
@@ -179,7 +189,30 @@ class Inliner {
     return activation.copies_of(block.outputs);
   }
 
+  Origin origin_of(const Node& node, const Vars& arguments, Activation& activation) const {
+    if (!activation.operator_origin)
+      return {activation.frame_under(node.origin.frame.get()), node.origin.range};
+    const Origin& whole = *activation.operator_origin;
+    for (const Var* argument : arguments) {
+      const Var* child = paths_.child_holding(argument, whole.scope());
+      if (!child) continue;
+      Frame frame{whole.frame, whole.range, *paths_.find(child), child->type->class_type()->short_name(),
+                  "forward"};
+      return {std::make_shared<const Frame>(std::move(frame)), whole.range};
+    }
+    return whole;
+  }
+
+  Vars copy_operator_body(const Function& body, const Vars& arguments) {
+    Activation activation{
+        .function = body, .copies = Vars(body.graph().var_count()), .operator_origin = builder_.origin};
+    grow(activation.copies.size());
+    return copy_nodes(body.graph().body(), arguments, activation);
+  }
+
   Vars copy_node(const Node& original, Vars inputs, Activation& activation) {
+    if (const auto body = bodies_.find(original.schema); body != bodies_.end())
+      return copy_operator_body(*body->second, inputs);
     grow(inputs.size());
     Node& node = *builder_.add(original.kind, std::move(inputs));
     node.attributes = original.attributes;
@@ -261,6 +294,7 @@ class Inliner {
   Builder builder_;
   const Classes& classes_;
   std::vector<InlinedCall>& calls_;
+  const OperatorBodies& bodies_;
   InstancePaths paths_;
   std::unordered_set<const Function*> active_;
   std::unordered_set<const Function*> broken_;
@@ -276,9 +310,9 @@ std::unique_ptr<Graph> inline_calls(const Function& function, const std::string&
 }
 
 std::unique_ptr<Graph> inline_calls(const Function& function, const std::string& path, const Classes& classes,
-                                    std::vector<InlinedCall>& calls) {
+                                    std::vector<InlinedCall>& calls, const OperatorBodies& bodies) {
   auto graph = std::make_unique<Graph>();
-  Inliner(*graph, classes, calls).copy_entry(function, path);
+  Inliner(*graph, classes, calls, bodies).copy_entry(function, path);
   return graph;
 }
 

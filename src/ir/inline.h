@@ -24,10 +24,13 @@ struct InlinedCall {
   Vars results;
 };
 
+using OperatorBodies = std::map<const Schema*, const Function*>;
+
 // Also lists the calls in the order of their return, and inlines those on an interface where `classes`, by
-// path, says which module implements it.
+// path, says which module implements it. An operator in `bodies` becomes its body's nodes, and each of those
+// that reads a weight of a submodule gets the frame that a call of that submodule would have.
 std::unique_ptr<Graph> inline_calls(const Function& function, const std::string& path,
                                     const std::map<std::string, const ClassType*>& classes,
-                                    std::vector<InlinedCall>& calls);
+                                    std::vector<InlinedCall>& calls, const OperatorBodies& bodies = {});
 
 }  // namespace rl::ir

@@ -9,8 +9,9 @@
 #include "ir/inline.h"
 #include "ir/prim.h"
 #include "ops/grad_mode.h"
-#include "runtime/recorder.h"
+#include "ops/random.h"
 #include "runtime/entry.h"
+#include "runtime/recorder.h"
 #include "runtime/site.h"
 #include "runtime/state_copier.h"
 
@@ -234,6 +235,7 @@ void Session::try_out(Recorder* recorder, FunctionRef<void()> calls) {
   Workspace& workspace = state_->workspace;
   StateCopier saver;
   const StateCopier saved_constants = state_->own_constants.followed_by(saver);
+  const std::mt19937_64 saved_engine = ops::random_engine();
   std::exception_ptr failure;
   workspace.recorder = recorder;
   try {
@@ -244,6 +246,7 @@ void Session::try_out(Recorder* recorder, FunctionRef<void()> calls) {
   workspace.recorder = nullptr;
   workspace.is_preparing = false;
   state_->own_constants.restore(saved_constants);
+  ops::random_engine() = saved_engine;
   if (failure) std::rethrow_exception(failure);
 }
 

@@ -48,8 +48,8 @@ class Session {
   // Compiles and allocates for such a call, and leaves the state and the arguments as they are.
   void prepare(Entry& entry, std::span<const Value> arguments);
 
-  // For calls on copies of the state: afterwards, undoes their writes to the program's constants. The
-  // recorder, if any, watches them.
+  // For calls on copies of the state: afterwards, undoes their writes to the program's constants, and
+  // their draws of random numbers. The recorder, if any, watches them.
   void try_out(Recorder* recorder, FunctionRef<void()> calls);
 
   Statistics statistics() const;

@@ -53,7 +53,7 @@ Trace trace_call(Session& session, Entry& entry, std::span<const Value> argument
     rehearsal.run();
     unrecorded.push_back({rehearsal.seconds()});
     rehearsal.run(&later);
-    // A model that draws random numbers may take another path.
+    // A model whose plugin has state may take another path.
     if (first.saw_same_steps(later)) recorded.push_back(first.event_times(later));
   }
   if (recorded.empty()) recorded.push_back(first.event_times(first));

@@ -109,11 +109,15 @@ def form_of(data):
 def samples():
     model = relight.Module("m", attributes={"total": torch.zeros(3)})
     model.define("def forward(self, x):\n    self.total += x.softmax(0)\n    return x.relu()")
+    other = relight.Module("m")
+    other.define("def forward(self, x):\n    return -x")
     x = torch.ones(3)
     return {
         "inspect": relight.inspect(model, x),
         "graph": relight.graph(model),
         "plan": relight.graph(model, x),
+        "profile": relight.profile(model, x, seconds=0),
+        "compare": relight.compare(model, other, x),
     }
 
 

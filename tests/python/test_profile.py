@@ -2,7 +2,6 @@
 
 import copy
 import json
-import math
 import subprocess
 from collections import OrderedDict
 
@@ -28,27 +27,31 @@ def total_of(rows, field):
     ("module", "args"), [(Net(), (torch.ones(2, 4, 5, 5),)), (Looping(), (torch.ones(3), 70))]
 )
 def test_each_table_adds_up_to_the_call(load, module, args):
-    profile = relight.profile(load(module.eval()), args, seconds=0.001)
-    for rows in (profile.modules, profile.operators, profile.lines):
-        for field, total in profile.total.items():
-            assert total_of(rows + profile.overhead, field) == pytest.approx(
+    profile = relight.profile(load(module.eval()), args, seconds=0.001).to_dict()
+    for table in ("modules", "operators", "lines"):
+        for field, total in profile["total"].items():
+            assert total_of(profile[table] + profile["overhead"], field) == pytest.approx(
                 total, abs=1e-9 if "time" in field else 20
             )
-    assert profile.modules[0]["total"]["time_ms"] == pytest.approx(total_of(profile.modules, "time_ms"))
+    assert profile["modules"][0]["total"]["time_ms"] == pytest.approx(total_of(profile["modules"], "time_ms"))
 
 
 def test_fused_parts_keep_their_modules_and_flops(load):
     module, x = Net().eval(), torch.randn(2, 4, 5, 5)
     with FlopCounterMode(display=False) as counter:
         module(x)
-    profile = relight.profile(load(module), x, seconds=0)
-    rows = {row["path"]: row for row in profile.modules}
+    profile = relight.profile(load(module), x, seconds=0).to_dict()
+    rows = {row["path"]: row for row in profile["modules"]}
     for path in ("blocks.0.conv", "blocks.1.conv", "head"):
         assert rows[path]["own"]["flops"] == sum(counter.get_flop_counts()[f"Net.{path}"].values())
     assert rows["blocks.1.relu"]["own"]["flops"] == 2 * x.numel()
     assert rows["blocks.1.norm"]["class"] == "BatchNorm2d" and rows["blocks.1.norm"]["own"]["time_ms"] > 0
-    assert {"aten::conv2d", "aten::batch_norm", "aten::linear"} <= {row["name"] for row in profile.operators}
-    assert {"y = y * 2", "y = self.relu(self.norm(self.conv(x)))"} <= {row["text"] for row in profile.lines}
+    assert {"aten::conv2d", "aten::batch_norm", "aten::linear"} <= {
+        row["name"] for row in profile["operators"]
+    }
+    assert {"y = y * 2", "y = self.relu(self.norm(self.conv(x)))"} <= {
+        row["text"] for row in profile["lines"]
+    }
 
 
 class Gate(nn.Module):
@@ -67,7 +70,7 @@ class Permuted(nn.Module):
 
 
 def test_a_part_survives_several_fusions(load):
-    rows = relight.profile(load(Permuted()), torch.ones(5, 4), seconds=0).modules
+    rows = relight.profile(load(Permuted()), torch.ones(5, 4), seconds=0).to_dict()["modules"]
     assert {row["path"]: row["own"]["flops"] for row in rows} == {"": 30, "fc": 240, "gate": 30}
 
 
@@ -98,10 +101,14 @@ def test_compare_names_the_first_module_that_differs(load, form):
     module, x = Net().eval(), torch.randn(2, 4, 5, 5)
     other = relight.load(saved(module, (x,), form))
     same = relight.compare(load(module), other, x)
-    assert (same.diverges, same.path, same.outputs_compared) == (False, None, 12)
+    assert (same.diverges, same.to_dict()["outputs_compared"]) == (False, 12)
     module.blocks[1].norm.bias.data[2] += 0.5
-    found = relight.compare(load(module), other, x)
-    assert (found.path, found.call, found.error) == ("blocks.1.norm", 0, pytest.approx(0.5, abs=1e-4))
+    found = relight.compare(load(module), other, x).to_dict()["divergence"]
+    assert (found["path"], found["call"], found["error"]) == (
+        "blocks.1.norm",
+        0,
+        pytest.approx(0.5, abs=1e-4),
+    )
     assert not relight.compare(load(module), other, x, atol=1e3).diverges
 
 
@@ -121,8 +128,8 @@ def test_compare_names_the_first_module_that_differs(load, form):
 def test_what_counts_as_a_difference(define, first, second, reason):
     found = relight.compare(
         *(define(f"def forward(self, x):\n  return {each}") for each in (first, second)), torch.ones(2)
-    )
-    assert found.reason is None if reason is None else found.path == "" and reason in found.reason
+    ).to_dict()["divergence"]
+    assert found is None if reason is None else found["path"] == "" and reason in found["reason"]
 
 
 class Scale(nn.Module):
@@ -138,8 +145,9 @@ def test_a_difference_that_taps_would_hide():
     """Fused, the factors are multiplied in double precision, and nothing overflows."""
     module = nn.Sequential(nn.Linear(3, 3), Scale(1e30), Scale(1e30), Scale(1e-30), nn.ReLU())
     found = relight.compare(relight.load(archive_of(module)), args=torch.ones(50, 3) * torch.randn(50, 1))
-    assert (found.only_when_fused, found.error, found.results_agree) == (True, math.inf, False)
-    assert found.path in ("2", "3")
+    first = found.to_dict()["divergence"]
+    assert (first["only_when_fused"], first["error"], found.to_dict()["results_agree"]) == (True, None, False)
+    assert first["path"] in ("2", "3")
 
 
 class Keywords(nn.Module):

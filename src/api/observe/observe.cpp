@@ -8,6 +8,7 @@
 #include "base/escape.h"
 #include "inspect/compare.h"
 #include "inspect/profile.h"
+#include "inspect/whole_layers.h"
 #include "relight/tap.h"
 
 namespace rl::api {
@@ -79,9 +80,9 @@ ProfileReport profile(const Method& method, Span<Value> arguments, Span<Keyword>
     const auto lock = receiver_of(method).lock();
     const rl::inspect::BoundMethod target = bound(method);
     const Arguments given(receiver_of(method), target.method.schema(), arguments, keywords);
-    rl::runtime::Entry& entry = target.session.entry(target.method, target.path);
-    const rl::runtime::Trace trace = rl::runtime::trace_call(target.session, entry, given.values(), seconds);
-    const auto found = rl::inspect::make_profile(trace, target.session.inlined_graph(entry), target.path);
+    const auto entry = rl::inspect::entry_by_module(target.session, target.method, target.path);
+    const rl::runtime::Trace trace = rl::runtime::trace_call(target.session, *entry, given.values(), seconds);
+    const auto found = rl::inspect::make_profile(trace, target.session.inlined_graph(*entry), target.path);
     return ProfileReport{profile_text(found, false), profile_text(found, true), profile_json(found),
                          chrome_trace(found)};
   });

@@ -1,6 +1,7 @@
 // Random sampling and dropout. The distributions are PyTorch's, but not the numbers that a seed gives.
+#include "ops/random.h"
+
 #include <cmath>
-#include <random>
 
 #include "base/convert.h"
 #include "base/function_ref.h"
@@ -8,15 +9,16 @@
 #include "ops/table.h"
 
 namespace rl::ops {
-namespace {
 
-std::mt19937_64& engine() {
+std::mt19937_64& random_engine() {
   thread_local std::mt19937_64 instance(std::random_device{}());
   return instance;
 }
 
+namespace {
+
 Value manual_seed(Args args) {
-  engine().seed(args.integer(0));
+  random_engine().seed(args.integer(0));
   return {};
 }
 
@@ -42,7 +44,7 @@ Value uniform(Args args) {
   const int bits = significant_bits(args.tensor(0).dtype());
   const double unit = std::ldexp(1.0, -bits);
   return sample(args.tensor(0),
-                [=](double) { return static_cast<double>(engine()() >> (64 - bits)) * unit; });
+                [=](double) { return static_cast<double>(random_engine()() >> (64 - bits)) * unit; });
 }
 
 // Not a composite, whose body could not name the parameter `from`.
@@ -50,20 +52,20 @@ Value fill_uniformly(Args args) {
   if (!(args.real(1) <= args.real(2)))
     fail("there is no number from {} up to {}", args.real(1), args.real(2));
   std::uniform_real_distribution<double> distribution(args.real(1), args.real(2));
-  const Values copy = {args[0], sample(args.tensor(0), [&](double) { return distribution(engine()); }),
+  const Values copy = {args[0], sample(args.tensor(0), [&](double) { return distribution(random_engine()); }),
                        false};
   return invoke(table().get("aten::copy_"), copy);
 }
 
 Value normal(Args args) {
   std::normal_distribution<double> distribution;
-  return sample(args.tensor(0), [&](double) { return distribution(engine()); });
+  return sample(args.tensor(0), [&](double) { return distribution(random_engine()); });
 }
 
 Value poisson(Args args) {
   return sample(args.tensor(0), [](double rate) {
     if (!(rate >= 0 && rate < 1e18)) fail("a rate must be from 0 to 1e18, found {}", rate);
-    return rate == 0 ? 0 : static_cast<double>(std::poisson_distribution<int64_t>(rate)(engine()));
+    return rate == 0 ? 0 : static_cast<double>(std::poisson_distribution<int64_t>(rate)(random_engine()));
   });
 }
 
@@ -72,7 +74,7 @@ Value gamma(Args args) {
   return sample(args.tensor(0), [=](double shape) {
     if (!(shape >= 0 && std::isfinite(shape)))
       fail("a concentration must be finite and not negative, found {}", shape);
-    return shape == 0 ? least : std::max(least, std::gamma_distribution<double>(shape)(engine()));
+    return shape == 0 ? least : std::max(least, std::gamma_distribution<double>(shape)(random_engine()));
   });
 }
 
@@ -83,7 +85,7 @@ Value integers(Args args) {
   std::uniform_int_distribution<int64_t> distribution(low, high - 1);
   Tensor values = Tensor::empty(DType::Int64, args.integers(2));
   for (int64_t& value : std::span(values.mutable_data<int64_t>(), values.numel()))
-    value = distribution(engine());
+    value = distribution(random_engine());
   return values;
 }
 
