@@ -12,6 +12,7 @@ endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(relight_python NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
+target_include_directories(relight_python PRIVATE bindings capture)
 target_link_libraries(relight_python PRIVATE relight::relight Python::NumPy)
 relight_compile_options(relight_python)
 target_precompile_headers(relight_python PRIVATE <nanobind/nanobind.h> ${relight_standard_headers})

@@ -75,6 +75,7 @@ NB_MODULE(_native, module) {
   bind_observing(module);
   bind_lazy(module);
   bind_plugins(module);
+  bind_capture(module);
   bind_explain(module);
   bind_exporting(module);
   module.attr("version") = relight::version();

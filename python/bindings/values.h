@@ -24,6 +24,7 @@ struct Opaque {
 // `callable` is None, or gives a schema and a function over torch's tensors for each overload of a name.
 detail::Resolver resolver_of(nb::handle callable);
 
+void bind_capture(nb::module_& module);
 void bind_explain(nb::module_& parent);
 void bind_graphs(nb::module_& module);
 void bind_modules(nb::module_& module);

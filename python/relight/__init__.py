@@ -7,6 +7,7 @@ import os
 from typing import IO, Literal, SupportsIndex
 
 from relight import _native, lazy
+from relight._capture import Captured, capture
 from relight._explain import GraphListing, Inspection, graph, inspect, report
 from relight._export import ExportResult, export
 from relight._gradients import RequiresGrad
@@ -31,6 +32,7 @@ from relight._plugins import load_plugin, register_operator
 __version__: str = _native.version
 __all__ = [
     "Block",
+    "Captured",
     "Comparison",
     "Error",
     "ExportResult",
@@ -48,6 +50,7 @@ __all__ = [
     "Tap",
     "Type",
     "Var",
+    "capture",
     "compare",
     "export",
     "fallback_operators",

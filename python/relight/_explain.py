@@ -6,8 +6,9 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from relight._capture import Captured
 from relight._native import explain
-from relight._questions import Answer, Model, Source, inputs_of, method_name, source_of
+from relight._questions import Answer, Model, Source, inputs_of, method_name, source_of, uncaptured
 
 
 class Inspection(Answer):
@@ -35,7 +36,7 @@ class GraphListing(Answer):
 
 
 def inspect(
-    model: Model,
+    model: Model | Captured,
     args: object = None,
     kwargs: Mapping[str, object] | None = None,
     *,
@@ -46,13 +47,14 @@ def inspect(
     Without arguments it runs none of the model's code and reads no weights. With `args`, a tuple of them or
     the only one, it adds each module's output shapes, FLOPs and memory. The model's state stays as it is.
     """
+    model, inputs = uncaptured(model, inputs_of(args, kwargs))
     source = source_of(model)
-    text, data, _ = explain.inspect(source, method_name(method), inputs_of(args, kwargs))
+    text, data, _ = explain.inspect(source, method_name(method), inputs)
     return Inspection(text, data, source)
 
 
 def graph(
-    model: Model,
+    model: Model | Captured,
     args: object = None,
     kwargs: Mapping[str, object] | None = None,
     *,
@@ -66,14 +68,13 @@ def graph(
     The stage defaults to "plan" with arguments and "inlined" without. `scope` keeps one module's nodes.
     `check` verifies the graph after each pass, and raises an error that names the one at fault.
     """
-    forms = explain.graph(
-        source_of(model), method_name(method), inputs_of(args, kwargs), stage or "", scope, check
-    )
+    model, inputs = uncaptured(model, inputs_of(args, kwargs))
+    forms = explain.graph(source_of(model), method_name(method), inputs, stage or "", scope, check)
     return GraphListing(*forms)
 
 
 def report(
-    model: Model,
+    model: Model | Captured,
     path: str | os.PathLike[str],
     args: object = None,
     kwargs: Mapping[str, object] | None = None,
@@ -81,5 +82,6 @@ def report(
     method: str | None = None,
 ) -> Path:
     """Writes one HTML page that explains the model offline. Arguments add shapes, times and memory."""
-    explain.report(source_of(model), method_name(method), inputs_of(args, kwargs), os.fsencode(path))
+    model, inputs = uncaptured(model, inputs_of(args, kwargs))
+    explain.report(source_of(model), method_name(method), inputs, os.fsencode(path))
     return Path(path)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
+from relight._capture import Captured
 from relight._native import Error, Method, Module, load_bytes, load_path, observing
 from relight._native.observing import Tap as Tap
-from relight._questions import Answer, Model, inputs_of, method_name, source_of
+from relight._questions import Answer, Model, inputs_of, method_name, source_of, uncaptured
 
 
 class Profile(Answer):
@@ -45,7 +46,7 @@ def tap(model: Model, *patterns: str, until: str | None = None, method: str | No
 
 
 def profile(
-    model: Model,
+    model: Model | Captured,
     args: object = None,
     kwargs: Mapping[str, object] | None = None,
     *,
@@ -56,7 +57,8 @@ def profile(
 
     `args` is a tuple of arguments, or the only one.
     """
-    positional, keywords = inputs_of(args, kwargs) or ((), {})
+    model, inputs = uncaptured(model, inputs_of(args, kwargs))
+    positional, keywords = inputs or ((), {})
     timed = _method_of(model, method)
     return Profile(*observing.profile(timed, positional, keywords, seconds), timed)
 

@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from relight._capture import Captured, model_of_calls
 from relight._native import Error, Module
 
 Model = str | os.PathLike[str] | bytes | bytearray | memoryview | Module
@@ -29,6 +30,16 @@ class Answer:
         return data
 
 
+def uncaptured(model: Model | Captured, inputs: Inputs | None) -> tuple[Model, Inputs | None]:
+    """A captured model stands for the module that it becomes on this call, which takes only the tensors."""
+    if not isinstance(model, Captured):
+        return model, inputs
+    if inputs is None:
+        raise Error("a captured model needs example arguments")
+    module, [tensors] = model_of_calls(model, [inputs])
+    return module, (tensors, {})
+
+
 def source_of(model: Model) -> Source:
     if isinstance(model, Module):
         return model
@@ -36,6 +47,8 @@ def source_of(model: Model) -> Source:
         return (os.fsencode(model),)
     if isinstance(model, (bytes, bytearray, memoryview)):
         return bytes(model)
+    if isinstance(model, Captured):
+        raise Error("this takes no captured model, but it takes what to_module() makes of one")
     raise Error(
         f"a model must be a path, bytes or a relight.Module, got {type(model).__name__}; "
         "a call goes in args=, kwargs= and method="

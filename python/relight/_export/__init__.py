@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from relight._capture import Captured, model_of_calls
 from relight._export.check import replay
 from relight._export.onnx import Onnx
 from relight._export.targets import Example, LayerGraph, Source, Target, Unchecked
@@ -30,7 +31,7 @@ class ExportResult:
 
 
 def export(
-    module: Module,
+    module: Module | Captured,
     path: str | os.PathLike[str],
     examples: Iterable[Sequence[Any]] | None = None,
     *,
@@ -48,6 +49,8 @@ def export(
     With `check`, what was written is run on all examples in order, if its runtime is installed. If it does
     not give the module's results, this raises `Error`. After an error, no file has changed.
     """
+    if isinstance(module, Captured):
+        module, examples = _from_captured(module, _calls(examples))
     if not isinstance(module, Module):
         raise Error(f"expected a module that relight.load gave, got {type(module).__name__}")
     if not isinstance(path, (str, os.PathLike)):
@@ -75,6 +78,12 @@ def _write(module: Module, path: Path, options: exporting.Options) -> Target:
         return Onnx(module, path, options)
     files, notes = exporting.write(module, path, options)
     return (Source if path.suffix == ".py" else LayerGraph)(path, files, notes)
+
+
+def _from_captured(captured: Captured, calls: list[Example]) -> tuple[Module, list[Example]]:
+    if not calls:
+        raise Error("a captured model needs an example, as in examples=[(x,)]")
+    return model_of_calls(captured, [(call, {}) for call in calls])
 
 
 def _calls(examples: Iterable[Sequence[Any]] | None) -> list[Example]:

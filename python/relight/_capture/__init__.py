@@ -1,0 +1,151 @@
+"""relight.capture, which runs ordinary Python with its tensor work in Relight. See docs/capture.md."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import types
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, overload
+
+from relight._capture.explanation import explanation
+from relight._native import Error, Module
+from relight._native import capture as native
+
+_Call = tuple[tuple[Any, ...], dict[str, Any]]
+
+_KNOWS_BYTECODE = sys.implementation.name == "cpython" and (3, 11) <= sys.version_info[:2] <= (3, 14)
+
+
+class Captured:
+    """A function or module whose calls are captured. Other attributes are the original's."""
+
+    __slots__ = ("__dict__", "__weakref__", "_executor", "_function", "_options")
+
+    def __init__(self, function: Callable[..., Any], fullgraph: bool, freeze: bool) -> None:
+        self._function, self._options = function, (fullgraph, freeze)
+        self._executor = native.Executor(function, fullgraph, freeze) if _KNOWS_BYTECODE else None
+        if isinstance(function, types.FunctionType):
+            functools.update_wrapper(self, function)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._executor is None:
+            return self._function(*args, **kwargs)
+        return self._executor.call(args, kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        is_method = instance is not None and isinstance(self._function, types.FunctionType)
+        return types.MethodType(self, instance) if is_method else self
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._function, name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name.startswith("_"):
+            object.__setattr__(self, name, value)
+        else:
+            setattr(self._function, name, value)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """A copy captures anew. A decorated function goes by its name, as the original would have."""
+        name: str = vars(self).get("__qualname__", "")
+        if getattr(sys.modules.get(self.__module__), name, None) is self:
+            return name
+        return Captured, (self._function, *self._options)
+
+    def __repr__(self) -> str:
+        return f"<captured {getattr(self._function, '__qualname__', type(self._function).__name__)}>"
+
+    def train(self, mode: bool = True) -> Captured:
+        """Sets the module's mode. It returns this object, so that `capture(model).eval()` stays captured."""
+        self.__getattr__("train")(mode)
+        return self
+
+    def eval(self) -> Captured:
+        return self.train(False)
+
+    def explain(self, *, verbose: bool = False) -> str:
+        """The graphs of the calls so far, with their inputs, outputs and guards, and each break's reason.
+
+        Without `verbose`, long lists are cut short.
+        """
+        if self._executor is None:
+            return _unknown_version()
+        return explanation(*self._executor.describe(), verbose=verbose)
+
+    def to_module(self, /, *args: Any, **kwargs: Any) -> Module:
+        """This call as a model of its own, with copies of the weights. It must be one graph.
+
+        The model takes the tensors among the arguments, in order and with these shapes.
+        """
+        if self._executor is None:
+            raise Error(_unknown_version())
+        tensors = _tensors_in((args, kwargs))
+        if len({*map(id, tensors)}) < len(tensors):
+            raise Error(
+                "one tensor is given twice, so the model could not tell its inputs apart: pass a clone"
+            )
+        torch = sys.modules.get("torch")
+        convert = self._executor.model if torch is None else torch.no_grad()(self._executor.model)
+        module: Module = convert(args, kwargs, tensors)
+        return module
+
+
+def call_captured(self: Captured, /, *args: Any, **kwargs: Any) -> Any:
+    """What a captured function does when another one calls it."""
+    return self._function(*args, **kwargs)
+
+
+def _unknown_version() -> str:
+    version = sys.version.split()[0]
+    return f"Relight reads the bytecode of CPython 3.11 to 3.14, so on {version} it runs plain Python"
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, (list, tuple, Mapping)):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _leaves(item)
+    else:
+        yield value
+
+
+def _is_tensor(value: object) -> bool:
+    return hasattr(type(value), "__dlpack__")
+
+
+def _tensors_in(call: _Call) -> tuple[Any, ...]:
+    return tuple(filter(_is_tensor, _leaves(call)))
+
+
+def model_of_calls(captured: Captured, calls: Sequence[_Call]) -> tuple[Module, list[tuple[Any, ...]]]:
+    """The module that the first call becomes, and its arguments for each call."""
+    first, *others = ([... if _is_tensor(leaf) else leaf for leaf in _leaves(call)] for call in calls)
+    if any(other != first for other in others):
+        raise Error("the examples for a captured model may differ only in their tensors")
+    return captured.to_module(*calls[0][0], **calls[0][1]), [_tensors_in(call) for call in calls]
+
+
+@overload
+def capture(
+    function_or_module: Callable[..., Any], fullgraph: bool = False, freeze: bool = False
+) -> Captured: ...
+@overload
+def capture(*, fullgraph: bool = False, freeze: bool = False) -> Callable[[Callable[..., Any]], Captured]: ...
+def capture(function_or_module: Any = None, fullgraph: bool = False, freeze: bool = False) -> Any:
+    """Gives a callable that does what the function or module does, with its tensor work run by Relight.
+
+    With `fullgraph`, a graph break is an error. `freeze` promises that the parameters stay as they are,
+    so that they can be folded and packed once. It is also a decorator.
+    """
+    if function_or_module is None:
+        return functools.partial(capture, fullgraph=fullgraph, freeze=freeze)
+    if not callable(function_or_module):
+        raise Error(f"capture takes a function or a module, got {type(function_or_module).__name__}")
+    if not _KNOWS_BYTECODE and fullgraph:
+        raise Error(_unknown_version())
+    if not _KNOWS_BYTECODE:
+        warnings.warn(_unknown_version(), stacklevel=2)
+    return Captured(function_or_module, bool(fullgraph), bool(freeze))
