@@ -64,6 +64,13 @@ endfunction()
 # Every kernel is compiled once for each Highway target, so keep to the ones that matter: AVX-512, AVX2,
 # SSE4, NEON and the portable baseline. All of them have vectors whose width is known at compile time.
 function(relight_limit_simd_targets target)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
+    # Every such core has NEON, so nothing is chosen at run time. Highway 1.0 would choose it only with AES, which
+    # a Raspberry Pi 4 lacks, and through a pragma that GCC does not apply to implicit constructors.
+    target_compile_definitions(${target} PUBLIC HWY_COMPILE_ONLY_STATIC TOOLCHAIN_MISS_SYS_AUXV_H
+                               "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+    return()
+  endif()
   set(kept "HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_NEON|HWY_EMU128|HWY_SCALAR")
   target_compile_definitions(${target} PUBLIC "HWY_DISABLED_TARGETS=(~(${kept}))")
 endfunction()
