@@ -60,6 +60,7 @@ class CommandLine {
     if (app_.get_subcommands().empty()) throw SyntaxError("a command is required: " + names_);
     const CLI::App* command = app_.get_subcommands()[0];
     call_.arguments = arguments_of(*command);
+    const LimitScope limits(limits_);
     return actions_.at(command)();
   }
 
@@ -81,9 +82,23 @@ class CommandLine {
     command.add_option("--keyword", call_.keywords, "An argument by name, as NAME=VALUE (may be repeated)")
         ->allow_extra_args(false);
     command.add_option("--seed", call_.seed, "For random tensors (default: 0)");
+    add_limits(command);
     // As a positional option, an argument in square brackets would be split at its commas.
     command.allow_extras()->footer(kArgumentHelp);
     return command;
+  }
+
+  void add_limits(CLI::App& command) {
+    command
+        .add_option_function<double>(
+            "--timeout", [this](double seconds) { limits_.timeout = std::chrono::duration<double>(seconds); },
+            "Fail after so many seconds")
+        ->check(CLI::NonNegativeNumber);
+    command
+        .add_option_function<size_t>(
+            "--memory", [this](size_t bytes) { limits_.memory = bytes; },
+            "Fail if the model needs more memory than this, such as 500MB or 2GiB")
+        ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true));
   }
 
   void add_interpret(CLI::App& command) {
@@ -189,6 +204,7 @@ class CommandLine {
   std::string names_;
 
   Call call_;
+  Limits limits_;
   std::string output_;
   double seconds_ = 1;
   Observing observing_;

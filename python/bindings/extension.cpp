@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "lazy.h"
+#include "stopping.h"
 #include "values.h"
 
 namespace relight::python {
@@ -70,6 +71,7 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);
   import_numpy();
   bind_errors(module);
+  bind_limits(module);
   bind_graphs(module);
   bind_modules(module);
   bind_observing(module);

@@ -6,6 +6,8 @@
 #include <chrono>
 #include <thread>
 
+#include "relight/detail/interrupt.h"
+
 namespace relight::python {
 
 // Once it is exiting, Python ends any other thread that wants the GIL by unwinding its stack, which C++
@@ -30,6 +32,10 @@ class GilHeld {
   PyGILState_STATE state_;
 };
 
+// Runs Python's signal handlers, so that Ctrl-C stops a model. Null except on the main thread.
+using SignalPoll = void (*)();
+SignalPoll signal_poll();
+
 class GilReleased {
  public:
   GilReleased() : state_(PyEval_SaveThread()) {}
@@ -40,6 +46,7 @@ class GilReleased {
   }
 
  private:
+  detail::InterruptScope signals_{signal_poll()};
   PyThreadState* state_;
 };
 

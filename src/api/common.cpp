@@ -1,5 +1,7 @@
 #include "api/handles.h"
+#include "base/budget.h"
 #include "base/escape.h"
+#include "relight/limits.h"
 
 namespace rl::api {
 
@@ -14,6 +16,15 @@ void rethrow_public() {
     if (!fault) throw relight::Error(message);
     throw relight::Error(message, {fault->cause, fault->operator_name, fault->shapes, fault->scope,
                                    fault->source, fault->source_line});
+  } catch (const Stopped& stopped) {
+    using Reason = relight::Stopped::Reason;
+    const std::string message = escape_lines(stopped.what());
+    switch (stopped.reason) {
+      case Stopped::Reason::Timeout: throw relight::Stopped(message, Reason::Timeout);
+      case Stopped::Reason::Memory: throw relight::Stopped(message, Reason::Memory);
+      case Stopped::Reason::Cancelled: throw relight::Stopped(message, Reason::Cancelled);
+      default: throw relight::Error(message);  // the budget was ours, so the fault is the file's
+    }
   } catch (const std::bad_alloc&) {
     throw relight::Error("out of memory");
   } catch (const std::length_error&) {

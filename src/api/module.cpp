@@ -6,10 +6,13 @@
 #include "api/custom_operator.h"
 #include "api/handles.h"
 #include "api/lazy/arguments.h"
+#include "base/budget.h"
+#include "base/limits.h"
 #include "base/parallel.h"
 #include "base/system.h"
 #include "export/json.h"
 #include "export/lower.h"
+#include "frontend/archive/zip.h"
 #include "frontend/pt2/pt2.h"
 #include "frontend/script/compiler.h"
 
@@ -31,8 +34,9 @@ relight::Object root_of(std::shared_ptr<Model> model) {
 }
 
 // Each runs once, so the interpreter is the quickest tier.
-void restore_states(const archive::Archive& archive) {
+void restore_states(const archive::Archive& archive, uint64_t archive_bytes) {
   if (archive.pending_states.empty()) return;
+  const Budget budget({.steps = limits::kLoadSteps + archive_bytes / limits::kBytesPerLoadStep});
   runtime::Session session(archive.unit, archive.root, {.threads = 1, .optimize = false});
   for (const auto& [object, state] : archive.pending_states) {
     const ir::ClassType& type = ir::class_of(object.object());
@@ -47,7 +51,6 @@ void restore_states(const archive::Archive& archive) {
 }
 
 relight::Object start(archive::Archive archive, const runtime::Options& options) {
-  restore_states(archive);
   auto model = std::make_shared<Model>();
   model->unit = archive.unit;
   model->extra_files = std::make_shared<const ExtraFiles>(std::move(archive.extra_files));
@@ -60,8 +63,13 @@ template <class Source>
 relight::Object read_model(const Source& source, const relight::Options& options,
                            const relight::detail::Resolver& fallback) {
   const runtime::Options valid = checked(options);
-  const auto read = [&](archive::Zip& zip) { return pt2::read_either(zip, make_fallback(fallback)); };
-  return start(archive::read_archive(source, read), valid);
+  uint64_t archive_bytes = 0;
+  archive::Archive archive = archive::read_archive(source, [&](archive::Zip& zip) {
+    for (const auto& [name, entry] : zip.entries()) archive_bytes += entry.stored_size;
+    return pt2::read_either(zip, make_fallback(fallback));
+  });
+  restore_states(archive, archive_bytes);
+  return start(std::move(archive), valid);
 }
 
 relight::Object read_layer_graph(const std::filesystem::path& path, const relight::Options& options) {

@@ -1,5 +1,8 @@
 #include "base/dict.h"
 
+#include "base/budget.h"
+#include "base/footprint.h"
+
 namespace rl {
 
 bool Dict::Equal::operator()(const Value& a, const Value& b) const {
@@ -12,6 +15,7 @@ const Value* Dict::find(const Value& key) const {
 }
 
 void Dict::set(const Value& key, Value value) {
+  if (Budget::current() && !positions_.contains(key)) Budget::charge(kBookkeepingBytes);
   const auto [position, is_new] = positions_.try_emplace(key, entries_.size());
   if (is_new) {
     entries_.emplace_back(key, std::move(value));
@@ -23,6 +27,7 @@ void Dict::set(const Value& key, Value value) {
 bool Dict::erase(const Value& key) {
   const auto found = positions_.find(key);
   if (found == positions_.end()) return false;
+  Budget::refund(kBookkeepingBytes);
   const size_t erased = found->second;
   positions_.erase(found);
   entries_.erase(entries_.begin() + static_cast<ptrdiff_t>(erased));
@@ -32,6 +37,7 @@ bool Dict::erase(const Value& key) {
 }
 
 void Dict::clear() {
+  Budget::refund(size() * kBookkeepingBytes);
   entries_.clear();
   positions_.clear();
 }

@@ -31,8 +31,9 @@ Buffer::Packings& Buffer::packings() {
 
 void Buffer::restore(const Packings& packings) {
   if (memory_.data()) return;
-  memory_ = Memory(size_);
-  if (packings.lossless) packings.lossless->restore(memory_.data());
+  Memory restored(size_);  // the buffer must not keep it if restoring is stopped
+  if (packings.lossless) packings.lossless->restore(restored.data());
+  memory_ = std::move(restored);
 }
 
 std::byte* Buffer::data() {

@@ -4,12 +4,15 @@
 #include <cerrno>
 #include <cmath>
 #include <cstdint>
+#include <ctime>
 #include <filesystem>
 #include <fstream>
 #include <new>
 #include <thread>
 
+#include "base/budget.h"
 #include "base/error.h"
+#include "base/system_clock.h"
 #include "base/system_library.h"
 #include "base/system_shell.h"
 
@@ -74,9 +77,7 @@ double quota_in_cores() {
 }
 #endif
 
-}  // namespace
-
-std::byte* allocate(size_t bytes) {
+std::byte* take_memory(size_t bytes) {
 #ifdef __linux__
   if (bytes >= kHugePage) return map_huge(bytes);
 #endif
@@ -85,9 +86,23 @@ std::byte* allocate(size_t bytes) {
   return static_cast<std::byte*>(memory);
 }
 
-void deallocate(std::byte* memory, [[maybe_unused]] size_t bytes) noexcept {
+}  // namespace
+
+std::byte* allocate(size_t bytes) {
+  Budget::charge(bytes);
+  try {
+    return take_memory(bytes);
+  } catch (const Error&) {
+    Budget::refund(bytes);
+    throw;
+  }
+}
+
+void deallocate(std::byte* memory, size_t bytes) noexcept {
+  if (!memory) return;
+  Budget::refund(bytes);
 #ifdef __linux__
-  if (memory && bytes >= kHugePage) {
+  if (bytes >= kHugePage) {
     munmap(memory, mapped_length(bytes));
     return;
   }
@@ -103,6 +118,16 @@ int usable_cores() {
   cores = std::min(cores, quota_in_cores());
 #endif
   return std::max(1, static_cast<int>(cores));
+}
+
+std::chrono::nanoseconds coarse_time() {
+#ifdef __linux__
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+#else
+  return std::chrono::steady_clock::now().time_since_epoch();
+#endif
 }
 
 void after_fork([[maybe_unused]] void (*handler)()) {

@@ -2,17 +2,40 @@
 
 #include <bit>
 
+#include "base/budget.h"
 #include "base/dict.h"
 #include "base/error.h"
+#include "base/footprint.h"
 #include "base/symbol.h"
 
 namespace rl {
 namespace {
 
+// Other values count where they are made, but a view of a tensor allocates nothing else.
+size_t footprint_as_item(const Value& item) {
+  return sizeof(Value) + (item.is_tensor() ? kBookkeepingBytes : 0);
+}
+
+size_t footprint(const Complex& /*number*/) { return 0; }
+size_t footprint(const std::string& string) { return string.size(); }
+size_t footprint(const Values& items) {
+  size_t bytes = 0;
+  for (const Value& item : items) bytes += footprint_as_item(item);
+  return bytes;
+}
+
 template <class T>
 struct Box : Counted {
-  explicit Box(T contents) : contents(std::move(contents)) {}
+  explicit Box(T boxed) : contents(std::move(boxed)) {
+    if (Budget::current()) charge.raise_to(sizeof(Box) + footprint(contents));
+  }
   T contents;
+  Charge charge;
+};
+
+struct CountedObject : Object {
+  using Object::Object;
+  Charge charge{sizeof(CountedObject) + slots.size() * sizeof(Value)};
 };
 
 template <class T>
@@ -125,6 +148,16 @@ std::string to_string(Value::Kind kind) {
   constexpr const char* kNames[] = {"None", "bool", "int",   "float", "Device", "Tensor",       "complex",
                                     "str",  "list", "tuple", "dict",  "object", "native object"};
   return kNames[static_cast<int>(kind)];
+}
+
+void reserve_items(const Value& list, size_t length, const Value& item) {
+  if (!Budget::current() || !list.is_sequence()) return;
+  const auto* counted = static_cast<const Counted*>(list.identity());
+  static_cast<Box<Values>*>(const_cast<Counted*>(counted))->charge.raise_to(length * footprint_as_item(item));
+}
+
+Ref<Object> counted_object(const Class* type, Values slots) {
+  return make_ref<CountedObject>(type, std::move(slots));
 }
 
 Value map_items(const Value& sequence, FunctionRef<Value(const Value&)> change) {

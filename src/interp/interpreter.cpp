@@ -1,5 +1,6 @@
 #include "interp/interpreter.h"
 
+#include "base/budget.h"
 #include "interp/composites.h"
 #include "interp/recording.h"
 #include "interp/structure.h"
@@ -60,7 +61,11 @@ Values Interpreter::run_block(const Code& code, std::span<const Value> arguments
 void Interpreter::step(const Instruction& instruction) {
   if (watcher_) watcher_->before(instruction);
   try {
+    Budget::step();
     execute(instruction);
+  } catch (Stopped& stopped) {
+    if (host_ && !stopped.error.located()) stopped.error.locate("", instruction.node->origin.place());
+    throw;
   } catch (Error& error) {
     if (host_) ir::blame(error, *instruction.node, read(instruction.inputs));
     throw;
@@ -104,6 +109,7 @@ Values Interpreter::run_loop(const Code& body, Values arguments) {
   Values carried(arguments.begin() + 1, arguments.end());
   arguments.clear();
   for (int64_t trip = 0; trip < most_trips && carried[0].to_bool(); ++trip) {
+    Budget::step();  // the body may be empty
     carried[0] = trip;
     carried = run_block(body, carried);
   }

@@ -1,6 +1,7 @@
 #include "interp/structure.h"
 
 #include "base/dict.h"
+#include "base/footprint.h"
 #include "ir/prim.h"
 #include "ir/unit.h"
 
@@ -26,7 +27,7 @@ Value make_dict(const Values& keys_and_values) {
 
 Value make_object(const ir::Type& type) {
   RL_ASSERT(type.class_type());
-  return Value(make_ref<Object>(type.class_type(), Values(type.class_type()->fields().size())));
+  return Value(counted_object(type.class_type(), Values(type.class_type()->fields().size())));
 }
 
 Value unpack(const Value& sequence, size_t count) {

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "base/budget.h"
 #include "base/error.h"
 #include "ir/prim.h"
 
@@ -278,6 +279,7 @@ class Inliner {
   }
 
   void grow(size_t amount) {
+    Budget::check();
     size_ += amount;
     if (size_ > kMaxSize) {
       refuse(text("the program is too large: inlined, it has over {} nodes and values", kMaxSize));

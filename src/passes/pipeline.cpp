@@ -1,5 +1,6 @@
 #include "passes/pipeline.h"
 
+#include "base/budget.h"
 #include "base/error.h"
 #include "ir/printer.h"
 #include "ir/verifier.h"
@@ -33,6 +34,7 @@ std::string result_types(const ir::Graph& graph) {
 }
 
 void run(const Pass& pass, ir::Graph& graph) {
+  Budget::step();
   if (!first_fault) return pass.run(graph);
   try {
     const std::string before = result_types(graph);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/budget.h"
 #include "base/memory.h"
 
 namespace rl::runtime {
@@ -36,6 +37,7 @@ size_t lay_out(std::span<Allocation> allocations) {
   std::vector<const Allocation*> neighbours;
   size_t total = 0;
   for (Allocation* allocation : by_size) {
+    Budget::check();
     neighbours.clear();
     for (size_t step = allocation->first_step; step <= allocation->last_step; ++step) {
       for (const Allocation* other : placed_at[step]) {

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "base/budget.h"
 #include "interp/interpreter.h"
 #include "runtime/describe.h"
 #include "runtime/recorder.h"
@@ -158,6 +159,11 @@ void Plan::run(interp::Frame& frame, Workspace& workspace) {
   binding.results.allocate_outputs(schedule.outputs);
   if (workspace.recorder) [[unlikely]] {
     workspace.recorder->run(schedule.steps);
+  } else if (Budget::is_watched()) {
+    for (const auto& step : schedule.steps) {
+      Budget::step();
+      step();
+    }
   } else {
     for (const auto& step : schedule.steps) step();
   }

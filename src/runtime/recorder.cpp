@@ -1,5 +1,6 @@
 #include "runtime/recorder.h"
 
+#include "base/budget.h"
 #include "runtime/describe.h"
 
 namespace rl::runtime {
@@ -95,6 +96,7 @@ void Recorder::run(std::span<const std::function<void()>> kernels) {
   size_t next_step = 0;
   size_t left_in_step = 0;
   for (const auto& kernel : kernels) {
+    Budget::step();
     mark(&kernel);
     if (trace_) {
       note({Kind::Step, plan_, next_step}, left_in_step > 0);

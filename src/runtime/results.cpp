@@ -1,6 +1,7 @@
 #include "runtime/results.h"
 
 #include "base/dict.h"
+#include "base/footprint.h"
 #include "ops/grad_mode.h"
 #include "ops/gradient_mark.h"
 #include "runtime/schedule.h"
@@ -90,9 +91,9 @@ Value Results::build(size_t index, const Guard& guard) {
       return Value(dict);
     }
     case Kind::Object: {
-      const auto object = make_ref<Object>(result.type, Values());
-      for (const size_t part : result.parts) object->slots.push_back(built_[part]);
-      return Value(object);
+      Values slots;
+      for (const size_t part : result.parts) slots.push_back(built_[part]);
+      return Value(counted_object(result.type, std::move(slots)));
     }
     default: return item.scalar;
   }
@@ -120,6 +121,7 @@ Value Results::make_sequence(Item& item, const passes::Result& result) {
                        ? *idle
                        : remember(item, result.kind == Kind::List ? Value::list({}) : Value::tuple({}));
   Values& items = sequence.items();
+  if (!result.parts.empty()) reserve_items(sequence, result.parts.size(), built_[result.parts[0]]);
   items.resize(result.parts.size());
   for (size_t i = 0; i < items.size(); ++i) items[i] = built_[result.parts[i]];
   return sequence;

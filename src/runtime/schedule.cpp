@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "base/budget.h"
 #include "ir/prim.h"
 #include "ops/rules.h"
 #include "ops/table.h"
@@ -63,6 +64,7 @@ class Scheduler final : public ops::Steps {
       values_[node.output()->id] = evaluation_.resolve(node.value(ir::attr::value));
       return;
     }
+    Budget::check();
     ++now_;
     Values arguments;
     arguments.reserve(node.inputs.size());

@@ -4,6 +4,7 @@
 #include <exception>
 #include <map>
 
+#include "base/budget.h"
 #include "base/parallel.h"
 #include "interp/recording.h"
 #include "ir/inline.h"
@@ -207,6 +208,7 @@ std::shared_ptr<Entry> Session::entry(std::unique_ptr<ir::Graph> graph) {
 Value Session::call(Entry& entry, std::span<const Value> arguments) {
   const Claim claim(state_->is_busy, kSessionBusy);
   const Workers::Scope workers(state_->workers);
+  Budget::check();
   return entry.run_from_outside(arguments);
 }
 
@@ -245,6 +247,7 @@ void Session::try_out(Recorder* recorder, FunctionRef<void()> calls) {
   }
   workspace.recorder = nullptr;
   workspace.is_preparing = false;
+  const Budget::Respite respite;
   state_->own_constants.restore(saved_constants);
   ops::random_engine() = saved_engine;
   if (failure) std::rethrow_exception(failure);

@@ -1,5 +1,5 @@
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 from numpy.typing import NDArray
 
@@ -14,6 +14,15 @@ class Error(RuntimeError):
     source_line: str | None
 
 class MissingAttribute(Error, AttributeError): ...
+
+class Stopped(Error):
+    reason: Literal["timeout", "memory", "cancelled"]
+
+class Limits:
+    def __init__(self, *, timeout: float | None = None, memory: int | None = None) -> None: ...
+    def cancel(self) -> None: ...
+    def __enter__(self) -> Limits: ...
+    def __exit__(self, *args: object) -> None: ...
 
 class Type:
     @property

@@ -9,6 +9,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "base/budget.h"
 #include "base/error.h"
 #include "frontend/archive/pickle.h"
 #include "ir/prim.h"
@@ -90,6 +91,7 @@ class CallStacks {
     std::map<std::string_view, std::vector<ir::Node*>> nodes;
     ir::for_each_node(graph.body(), [&](ir::Node& node) { nodes[node.kind.str()].push_back(&node); });
     if (nodes.contains(ir::prim::CallMethod.str()) || nodes.contains(ir::prim::CallFunction.str())) return;
+    const Budget::Respite respite;
     try {
       if (!packed_.empty()) decode(std::exchange(packed_, {}));
       Frames frames;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/budget.h"
 #include "frontend/archive/debug_records.h"
 #include "frontend/script/compiler.h"
 
@@ -42,6 +43,8 @@ void Code::import(ir::Unit& unit, const std::string& qualified_name) {
   if (file.failure) throw *file.failure;
   if (!file.source) return;
   if (open_imports_ == kMaxOpenImports) fail("classes nest more than {} deep", kMaxOpenImports);
+  Budget::check();
+  const Budget::Respite respite;  // an import cannot be taken back, and may happen during a call
   ++open_imports_;
   try {
     const script::ArchiveContext context{version_, [this](size_t index) { return constant(index); },
@@ -49,6 +52,10 @@ void Code::import(ir::Unit& unit, const std::string& qualified_name) {
     script::import_source(unit, qualifier, std::move(file.source), context);
   } catch (const Error& error) {
     file.failure = error;
+  } catch (const Stopped&) {
+    file.failure = Error(text("compiling {} was stopped; load the model again", qualifier));
+    --open_imports_;
+    throw;
   }
   --open_imports_;
   if (file.failure) throw *file.failure;

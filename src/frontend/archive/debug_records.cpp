@@ -9,6 +9,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include "base/budget.h"
 #include "base/error.h"
 #include "frontend/archive/pickle.h"
 #include "frontend/archive/quote.h"
@@ -74,6 +75,7 @@ class DebugRecords {
 
   ir::SourceRange authored_at(uint32_t offset) {
     const std::lock_guard lock(mutex_);
+    const Budget::Respite respite;
     try {
       if (packed_) decode(*std::exchange(packed_, std::nullopt));
       const auto after = std::ranges::upper_bound(records_, int64_t{offset}, {}, &Record::offset);

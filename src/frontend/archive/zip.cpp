@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/budget.h"
 #include "base/error.h"
 #include "frontend/archive/quote.h"
 
@@ -164,6 +165,7 @@ std::string PackedEntry::unpack() const {
     check_checksum(entry, libdeflate_crc32(0, bytes.data(), bytes.size()));
     return bytes;
   }
+  Budget::require_room(entry.size);
   std::string text(entry.size, '\0');
   inflate_entry(entry, bytes, bytes_of(text));
   return text;
@@ -212,6 +214,7 @@ Memory Zip::read_memory(std::string_view name) {
 
 PackedEntry Zip::read_packed(std::string_view name) {
   PackedEntry packed{entry(name)};
+  Budget::require_room(packed.entry.stored_size);
   packed.bytes.resize(packed.entry.stored_size);
   read_exactly(packed.entry, directory_->contents_offset(packed.entry), bytes_of(packed.bytes));
   return packed;
@@ -230,6 +233,7 @@ void Zip::read(const ZipEntry& entry, std::span<std::byte> into) {
 }
 
 void Zip::read_exactly(const ZipEntry& entry, uint64_t offset, std::span<std::byte> into) {
+  Budget::check();
   if (input_.read(offset, into) != into.size()) damaged(entry, "is cut short");
 }
 

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "base/budget.h"
 #include "interp/composites.h"
 #include "interp/structure.h"
 #include "ops/quantized_forms.h"
@@ -35,6 +36,7 @@ Value Walker::apply(const ops::Operator& op, const Values& arguments) {
 }
 
 void Walker::step(const Instruction& instruction, Scope& scope) {
+  Budget::step();
   Values arguments = read(instruction.inputs, scope);
   if (instruction.opcode == Opcode::If) {
     scope.set(instruction.outputs, branch(instruction, arguments, scope));
