@@ -4,6 +4,7 @@
 #include "relight/common.h"
 #include "relight/export.h"
 #include "relight/graph.h"
+#include "relight/limits.h"
 #include "relight/module.h"
 #include "relight/plugin.h"
 #include "relight/tap.h"

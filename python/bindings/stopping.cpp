@@ -77,7 +77,8 @@ class BlockLimits {
 };
 
 void find_main_thread() {
-  main_thread = nb::cast<unsigned long>(nb::module_::import_("threading").attr("main_thread")().attr("ident"));
+  main_thread =
+      nb::cast<unsigned long>(nb::module_::import_("threading").attr("main_thread")().attr("ident"));
   const nb::module_ os = nb::module_::import_("os");
   if (!nb::hasattr(os, "register_at_fork")) return;
   os.attr("register_at_fork")("after_in_child"_a =
@@ -86,7 +87,9 @@ void find_main_thread() {
 
 }  // namespace
 
-SignalPoll signal_poll() { return PyThread_get_thread_ident() == main_thread ? run_signal_handlers : nullptr; }
+SignalPoll signal_poll() {
+  return PyThread_get_thread_ident() == main_thread ? run_signal_handlers : nullptr;
+}
 
 void bind_limits(nb::module_& module) {
   find_main_thread();

@@ -1,7 +1,6 @@
 #include "api/handles.h"
 #include "base/budget.h"
 #include "base/escape.h"
-#include "relight/limits.h"
 
 namespace rl::api {
 

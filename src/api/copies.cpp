@@ -4,6 +4,7 @@
 
 #include "autodiff/history.h"
 #include "base/convert.h"
+#include "base/descent.h"
 #include "base/dict.h"
 #include "base/error.h"
 
@@ -19,6 +20,7 @@ int deeper(int depth) {
 
 Value map_tensors(const Value& value, FunctionRef<Tensor(const Tensor&)> replace, int depth) {
   if (value.is_tensor()) return replace(value.tensor());
+  const Descent descent(value);
   if (value.is_sequence()) {
     Values items;
     items.reserve(value.items().size());
@@ -34,6 +36,7 @@ Value map_tensors(const Value& value, FunctionRef<Tensor(const Tensor&)> replace
 }
 
 void for_each_leaf(const Value& value, FunctionRef<void(const Value&)> visit, int depth) {
+  const Descent descent(value);
   if (value.is_sequence()) {
     for (const Value& item : value.items()) for_each_leaf(item, visit, deeper(depth));
   } else if (value.is_dict()) {

@@ -22,8 +22,11 @@ struct Model {
   std::vector<std::filesystem::path> files;
   runtime::Options options;
   std::unique_ptr<runtime::Session> session;
-  std::recursive_mutex mutex;
+  std::recursive_timed_mutex mutex;
 };
+
+// Takes the model's lock. The thread's limits hold while it waits.
+std::unique_lock<std::recursive_timed_mutex> take_turn(Model& model);
 
 // A method, and what its first call looks up. The model's lock guards it.
 struct Callee {
@@ -75,7 +78,7 @@ struct Receiver {
   rl::api::Callee with_hooks;
 
   const rl::ir::ClassType& type() const { return rl::ir::class_of(object.object()); }
-  [[nodiscard]] auto lock() const { return std::lock_guard(model->mutex); }
+  [[nodiscard]] auto lock() const { return rl::api::take_turn(*model); }
 };
 
 struct Binding : rl::api::Callee {};

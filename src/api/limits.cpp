@@ -4,6 +4,17 @@
 #include "base/budget.h"
 #include "relight/detail/interrupt.h"
 
+namespace rl::api {
+
+std::unique_lock<std::recursive_timed_mutex> take_turn(Model& model) {
+  std::unique_lock lock(model.mutex, std::try_to_lock);
+  if (!lock && !Budget::is_watched()) lock.lock();
+  while (!lock && !lock.try_lock_for(std::chrono::milliseconds(5))) Budget::step();
+  return lock;
+}
+
+}  // namespace rl::api
+
 namespace relight {
 
 LimitScope::LimitScope(const Limits& limits) {

@@ -79,9 +79,11 @@ Value::Value(Kind kind, int64_t value) noexcept {
 }
 Value::Value(double value) noexcept { new (contents_) Held{.value = value}; }
 Value::Value(std::complex<double> value) {
-  new (contents_) Held{.value = rl::Complex{value.real(), value.imag()}};
+  guarded([&] { new (contents_) Held{.value = rl::Complex{value.real(), value.imag()}}; });
 }
-Value::Value(std::string value) { new (contents_) Held{.value = std::move(value)}; }
+Value::Value(std::string value) {
+  guarded([&] { new (contents_) Held{.value = std::move(value)}; });
+}
 Value::Value(const Tensor& tensor) noexcept { new (contents_) Held{.value = Access::open(tensor)}; }
 Value::Value(const Object& object) noexcept {
   new (contents_) Held{.owner = Access::owner(object), .value = Access::owner(object)->object};

@@ -3,6 +3,7 @@
 
 #include <unordered_map>
 
+#include "base/descent.h"
 #include "ops/table.h"
 
 namespace rl::autodiff {
@@ -20,6 +21,7 @@ bool is_differentiable(const Value& value) {
 
 void collect_tensors(const Value& value, Values& tensors) {
   if (!value.is_sequence()) return tensors.push_back(value);
+  const Descent descent(value);
   for (const Value& item : value.items()) collect_tensors(item, tensors);
 }
 

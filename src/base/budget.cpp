@@ -71,15 +71,20 @@ void Budget::spend(uint64_t steps) {
   }
 }
 
-void Budget::add(size_t bytes) {
+void Budget::check_room(size_t bytes) const {
   const int64_t slack = thread_.respite_end == Clock::time_point() ? 0 : kRespiteBytes;
   for (const Budget* budget = this; budget; budget = budget->outer_) {
     const std::optional<size_t>& most = budget->terms_.bytes;
     const int64_t held = budget->held_.load(std::memory_order_relaxed);
     if (!most || held + countable(bytes) <= countable(*most) + slack) continue;
-    throw Stopped(Reason::Memory, text("over the memory limit of {} bytes: {} are in use, and {} more are needed",
-                                       *most, std::max<int64_t>(held, 0), bytes));
+    throw Stopped(Reason::Memory,
+                  text("over the memory limit of {} bytes: {} are in use, and {} more are needed", *most,
+                       std::max<int64_t>(held, 0), bytes));
   }
+}
+
+void Budget::add(size_t bytes) {
+  check_room(bytes);
   spend(bytes / kBytesPerStep);
   for (Budget* budget = this; budget; budget = budget->outer_) budget->held_ += countable(bytes);
 }

@@ -66,8 +66,7 @@ class Budget {
   }
   // For memory that is about to be taken, and is counted later or is soon given back.
   static void require_room(size_t bytes) {
-    charge(bytes);
-    refund(bytes);
+    if (current()) current()->check_room(bytes);
   }
 
   // Puts a helper thread under the budget of the thread that it works for.
@@ -104,6 +103,7 @@ class Budget {
 
   static void take_step();
   void check_time() const;
+  void check_room(size_t bytes) const;
   void spend(uint64_t steps);
   void add(size_t bytes);
   void subtract(size_t bytes) noexcept;

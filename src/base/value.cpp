@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "base/budget.h"
+#include "base/descent.h"
 #include "base/dict.h"
 #include "base/error.h"
 #include "base/footprint.h"
@@ -51,6 +52,8 @@ T& unbox(const Ref<Counted>& counted) {
 uint64_t bits(double value) { return std::bit_cast<uint64_t>(value); }
 
 bool is_device_name(std::string_view name) {
+  constexpr size_t kLongestName = 32;  // names are interned for ever
+  if (name.size() > kLongestName) return false;
   const size_t end_of_type = name.find_first_not_of("abcdefghijklmnopqrstuvwxyz_");
   if (end_of_type == std::string_view::npos) return !name.empty();
   const std::string_view index = name.substr(end_of_type + 1);
@@ -161,6 +164,7 @@ Ref<Object> counted_object(const Class* type, Values slots) {
 }
 
 Value map_items(const Value& sequence, FunctionRef<Value(const Value&)> change) {
+  const Descent descent(sequence);
   Values items;
   items.reserve(sequence.items().size());
   for (const Value& item : sequence.items()) items.push_back(change(item));
@@ -180,7 +184,10 @@ bool identical(const Value& a, const Value& b) {
     case Device: return a.device_name() == b.device_name();
     case String: return a.string() == b.string();
     case List:
-    case Tuple: return std::ranges::equal(a.items(), b.items(), identical);
+    case Tuple: {
+      const Descent descent(a);
+      return std::ranges::equal(a.items(), b.items(), identical);
+    }
     default: return a.identity() == b.identity();
   }
 }
@@ -190,6 +197,7 @@ size_t hash_of(const Value& value) {
   if (value.is_int() || value.is_bool()) return static_cast<size_t>(value.to_int());
   if (value.is_number()) return std::hash<double>()(value.to_complex().real);
   if (!value.is_sequence()) return std::hash<const void*>()(value.identity());
+  const Descent descent(value);
   size_t hash = value.items().size();
   for (const Value& item : value.items()) hash = hash * 1000003 + hash_of(item);
   return hash;

@@ -1,3 +1,4 @@
+#include "base/descent.h"
 #include "base/dict.h"
 #include "inspect/data.h"
 #include "inspect/module_outputs.h"
@@ -14,6 +15,7 @@ constexpr int kDeepestValue = 32;
 
 void describe_tensors(const Value& value, Values& tensors, int depth = 0) {
   if (depth > kDeepestValue) return;
+  const Descent descent(value);
   if (value.is_tensor()) {
     tensors.push_back(
         record({{"dtype", to_string(value.tensor().dtype())}, {"shape", value.tensor().sizes()}}));

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "base/descent.h"
 #include "interp/interpreter.h"
 #include "ir/inline.h"
 #include "ir/prim.h"
@@ -33,6 +34,7 @@ class UseFinder {
     const std::string& name = call.value(ir::attr::name).string();
     if (!receiver || receiver->flavor != ir::ClassType::Flavor::Interface || !names_.insert(name).second)
       return AutogradUse::None;
+    const Descent descent;
     AutogradUse use = AutogradUse::None;
     for (const ir::ClassType* type : classes()) {
       try {

@@ -6,15 +6,14 @@
 
 #include "base/budget.h"
 #include "base/error.h"
+#include "base/limits.h"
 #include "ir/prim.h"
 
 namespace rl::ir {
 namespace {
 
-// Calls and blocks together. Each level takes stack here and in every pass after.
-constexpr size_t kMaxDepth = 500;
-// Nodes and vars together: a large transformer has some ten thousands.
-constexpr size_t kMaxSize = 2'000'000;
+// About what a node or a var takes. A name that is copied counts as one for each so many bytes.
+constexpr size_t kBytesPerPart = 128;
 
 const Symbol kUncheckedUnwrap{"prim::unchecked_unwrap_optional"};
 const Symbol kUnwrap{"aten::_unwrap_optional"};
@@ -163,7 +162,8 @@ class Inliner {
     if (!active_.insert(&function).second) {
       refuse(text("{} calls itself, which TorchScript does not allow", function.name()));
     }
-    grow(original.var_count());
+    grow(original.var_count() +
+         (frame.path.size() + frame.class_name.size() + frame.method.size()) / kBytesPerPart);
     Activation activation{function, std::make_shared<const Frame>(std::move(frame)),
                           Vars(original.var_count())};
     Vars results = copy_nodes(original.body(), arguments, activation);
@@ -174,7 +174,8 @@ class Inliner {
 
   // Appends to the current block, and returns the copies of the block's outputs.
   Vars copy_nodes(const Block& block, const Vars& inputs, Activation& activation) {
-    if (++depth_ > kMaxDepth) refuse(text("calls and blocks nest more than {} deep", kMaxDepth));
+    if (++depth_ > limits::kCallDepth)
+      refuse(text("calls and blocks nest more than {} deep", limits::kCallDepth));
     grow(block.nodes.size());
     for (size_t i = 0; i < inputs.size(); ++i) activation.copies[block.inputs[i]->id] = inputs[i];
     for (const Node* node : block.nodes) {
@@ -222,13 +223,17 @@ class Inliner {
     Block* outer = builder_.block;
     for (const Block* inner : original.blocks) {
       Block& block = *node.blocks.emplace_back(graph_.new_block());
-      for (const Var* input : inner->inputs) graph_.add_input(block, input->type, input->name);
+      for (const Var* input : inner->inputs) graph_.add_input(block, input->type, counted(input->name));
       builder_.block = &block;
       block.outputs = copy_nodes(*inner, block.inputs, activation);
     }
     builder_.block = outer;
-    for (const Var* output : original.outputs) graph_.add_output(node, output->type)->name = output->name;
+    for (const Var* output : original.outputs)
+      graph_.add_output(node, output->type)->name = counted(output->name);
     paths_.follow(node);
+    for (const Var* output : node.outputs) {
+      if (const std::string* path = paths_.find(output)) counted(*path);
+    }
     return node.outputs;
   }
 
@@ -281,9 +286,16 @@ class Inliner {
   void grow(size_t amount) {
     Budget::check();
     size_ += amount;
-    if (size_ > kMaxSize) {
-      refuse(text("the program is too large: inlined, it has over {} nodes and values", kMaxSize));
+    Budget::require_room(size_ * kBytesPerPart);
+    if (size_ > limits::kProgramSize) {
+      refuse(
+          text("the program is too large: inlined, it has over {} nodes and values", limits::kProgramSize));
     }
+  }
+
+  const std::string& counted(const std::string& name) {
+    if (name.size() >= kBytesPerPart) grow(name.size() / kBytesPerPart);
+    return name;
   }
 
   [[noreturn]] void refuse(std::string cause) const {

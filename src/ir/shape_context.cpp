@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/descent.h"
 #include "base/error.h"
 #include "ir/symbolic.h"
 
@@ -14,6 +15,8 @@ using Terms = Polynomial::Terms;
 // Past these a product is left unexpanded, so that repeated multiplication stays small.
 constexpr size_t kMaxTerms = 32;
 constexpr size_t kMaxDegree = 8;
+// These may nest, and evaluating each level takes stack.
+constexpr size_t kMaxCompoundAtoms = 4096;
 
 int64_t wrapping_sum(int64_t a, int64_t b) { return (Dim(a) + b).hint(); }
 int64_t wrapping_product(int64_t a, int64_t b) { return (Dim(a) * b).hint(); }
@@ -66,8 +69,13 @@ Dim ShapeContext::intern(Terms terms, int64_t hint) {
 
 Dim ShapeContext::atom(const Atom& atom, int64_t hint) {
   const Dim left = atom.kind == Atom::Kind::Slot ? Dim(static_cast<int64_t>(atom.slot)) : atom.left;
-  const auto [entry, is_new] = atom_numbers_.try_emplace(key(static_cast<int>(atom.kind), left, atom.right),
-                                                         static_cast<uint32_t>(atoms_.size()));
+  const Key name = key(static_cast<int>(atom.kind), left, atom.right);
+  const auto is_compound = [](const Atom& each) { return each.kind != Atom::Kind::Slot; };
+  if (atoms_.size() >= kMaxCompoundAtoms && is_compound(atom) && !atom_numbers_.contains(name) &&
+      std::cmp_equal(std::ranges::count_if(atoms_, is_compound), kMaxCompoundAtoms)) {
+    fail("the sizes depend on more than {} products and quotients", kMaxCompoundAtoms);
+  }
+  const auto [entry, is_new] = atom_numbers_.try_emplace(name, static_cast<uint32_t>(atoms_.size()));
   if (is_new) atoms_.push_back(atom);
   return intern({{{entry->second}, 1}}, hint);
 }
@@ -130,6 +138,7 @@ bool ShapeContext::assume(bool is_less, Dim left, Dim right) {
 
 std::string ShapeContext::describe(const Atom& atom) const {
   if (atom.kind == Atom::Kind::Slot) return text("s{}", atom.slot);
+  const Descent descent;
   const auto operand = [](Dim dim) {
     const std::string expression = dim.expression();
     return expression.find_first_of(" *-") == std::string::npos ? expression : "(" + expression + ")";

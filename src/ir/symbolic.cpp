@@ -1,5 +1,6 @@
 #include "ir/symbolic.h"
 
+#include "base/descent.h"
 #include "base/dict.h"
 #include "base/error.h"
 #include "ir/shape_context.h"
@@ -38,6 +39,7 @@ TensorSpec spec_of(const Value& value) {
 }
 
 bool is_symbolic(const Value& value) {
+  const Descent descent(value);
   if (value.is_sequence()) return std::ranges::any_of(value.items(), is_symbolic);
   if (value.is_dict()) {
     return std::ranges::any_of(value.dict().entries(),

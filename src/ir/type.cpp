@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/budget.h"
+#include "base/descent.h"
 #include "base/dict.h"
 #include "base/error.h"
 #include "ir/opaque.h"
@@ -14,6 +16,7 @@ namespace rl::ir {
 namespace {
 
 using Kind = Type::Kind;
+constexpr size_t kSmallUnion = 16;
 constexpr size_t kSimpleKinds = static_cast<size_t>(Kind::Unknown) + 1;
 
 bool implements(const ClassType& type, const ClassType& interface) {
@@ -90,6 +93,7 @@ TypePtr Type::future(TypePtr element) { return share(Type(Kind::Future, {std::mo
 TypePtr Type::union_of(const Types& members) {
   Types distinct;
   const auto add = [&](const TypePtr& member) {
+    if (distinct.size() > kSmallUnion) Budget::check();
     if (std::ranges::any_of(distinct, [&](const TypePtr& kept) { return is_subtype(*member, *kept); }))
       return;
     std::erase_if(distinct, [&](const TypePtr& kept) { return is_subtype(*kept, *member); });
@@ -161,6 +165,7 @@ std::optional<Types> tuple_elements(const Type& type) {
 }
 
 bool conforms(const Value& value, const Type& type) {
+  const Descent descent(value);
   const auto fits = [](const Value& item, const TypePtr& wanted) { return conforms(item, *wanted); };
   if (const std::optional<Types> elements = tuple_elements(type)) {
     return value.is_tuple() && std::ranges::equal(value.items(), *elements, fits);
@@ -189,6 +194,7 @@ bool conforms(const Value& value, const Type& type) {
 }
 
 TypePtr type_of(const Value& value) {
+  const Descent descent(value);
   switch (kind_of(value)) {
     case Value::Kind::None: return Type::of(Kind::None);
     case Value::Kind::Bool: return Type::of(Kind::Bool);

@@ -1,6 +1,7 @@
 #include "ir/unit.h"
 
 #include "base/error.h"
+#include "base/limits.h"
 
 namespace rl::ir {
 namespace {
@@ -83,6 +84,8 @@ std::optional<size_t> ClassType::find_field(std::string_view name) const {
 }
 
 Function& ClassType::add_method(std::unique_ptr<Function> method) {
+  if (methods_.size() == limits::kClassMethods)
+    fail("{} has more than {} methods", short_name(), limits::kClassMethods);
   if (find_method(method->name())) fail("{} already has a method '{}'", short_name(), method->name());
   return *methods_.emplace_back(std::move(method));
 }

@@ -4,14 +4,17 @@
 #include <span>
 
 #include "base/convert.h"
+#include "base/descent.h"
 #include "base/dict.h"
 #include "base/error.h"
 #include "ir/unit.h"
+#include "ops/lengths.h"
 
 namespace rl::ops {
 namespace {
 
 constexpr int64_t kLineWidth = 80;
+constexpr size_t kWidestCell = 13;
 constexpr int kMaxDepth = 200;
 
 // How all of a tensor's elements are shown, so that they line up.
@@ -46,6 +49,7 @@ Column choose_column(std::span<const double> values) {
 }
 
 std::string printed_matrix(std::span<const double> values, int64_t columns, const std::string& indent) {
+  Budget::check();
   const Column column = choose_column(values);
   const int64_t per_line = (kLineWidth - std::ssize(indent)) / (column.width + 1);
   std::string lines;
@@ -72,6 +76,7 @@ std::string matrix_label(const Sizes& sizes, int64_t number) {
 }
 
 std::string printed_elements(const Tensor& tensor) {
+  string_room(tensor.numel(), kWidestCell);
   const Tensor doubles = converted(tensor, DType::Float64);
   const std::span<const double> values(doubles.data<double>(), doubles.numel());
   if (tensor.rank() == 0) return text("{}\n", values[0]);
@@ -103,7 +108,13 @@ std::string printed_complex(Complex value) {
 
 std::string printed_at(const Value& value, int depth) {
   if (depth > kMaxDepth) fail("a value is nested too deeply to print; the limit is {} levels", kMaxDepth);
-  const auto item = [&](const Value& inner) { return printed_at(inner, depth + 1); };
+  const Descent descent(value);
+  size_t length = 0;
+  const auto item = [&](const Value& inner) {
+    std::string part = printed_at(inner, depth + 1);
+    length = string_room(static_cast<int64_t>(length + part.size() + 2));
+    return part;
+  };
   const auto entry = [&](const Dict::Entry& pair) { return item(pair.first) + ": " + item(pair.second); };
   using enum Value::Kind;
   switch (value.kind()) {

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/convert.h"
+#include "base/descent.h"
 #include "base/error.h"
 #include "ir/symbolic.h"
 
@@ -93,6 +94,7 @@ Tensor scalar_tensor(const Value& number, DType dtype) {
 
 bool values_equal(const Value& a, const Value& b) {
   if (both_ints(a, b)) return ir::dim_of(a) == ir::dim_of(b);
+  const Descent descent(a);
   if (a.is_sequence() && b.is_sequence()) return std::ranges::equal(a.items(), b.items(), values_equal);
   const Value x = comparable(a);
   const Value y = comparable(b);
@@ -102,6 +104,7 @@ bool values_equal(const Value& a, const Value& b) {
 
 bool value_less(const Value& a, const Value& b) {
   if (both_ints(a, b)) return ir::dim_of(a) < ir::dim_of(b);
+  const Descent descent(a);
   if (a.is_sequence()) return std::ranges::lexicographical_compare(a.items(), b.items(), value_less);
   const Value x = comparable(a);
   const Value y = comparable(b);

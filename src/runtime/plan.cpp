@@ -13,6 +13,8 @@ namespace {
 using passes::Source;
 
 constexpr size_t kMaxBindings = 32;
+// A step's closure and tensors, and its node.
+constexpr size_t kBytesPerStep = 1024;
 
 bool has_same_form(const Value& a, const Value& b) {
   if (a.kind() != b.kind()) return false;
@@ -28,6 +30,7 @@ struct Plan::Binding {
   Results results;
   size_t number;
   const std::byte* arena = nullptr;  // where the temporaries were last placed
+  std::unique_ptr<Charge> charge = std::make_unique<Charge>(schedule.steps.size() * kBytesPerStep);
 };
 
 Plan::Plan(std::shared_ptr<const passes::Region> region) : region_(std::move(region)), guard_(*region_) {

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/budget.h"
+#include "base/limits.h"
 #include "base/parallel.h"
 #include "interp/recording.h"
 #include "ir/inline.h"
@@ -39,11 +40,23 @@ class Claim {
 constexpr std::string_view kSessionBusy =
     "this module is running on another thread; give each thread its own clone()";
 
+size_t nesting_of(const interp::Code& code) {
+  size_t deepest = 0;
+  for (const interp::Instruction& instruction : code.instructions) {
+    for (const interp::Code& block : instruction.blocks) deepest = std::max(deepest, nesting_of(block));
+  }
+  return deepest + 1;
+}
+
 struct CompiledMethod {
+  static constexpr size_t kBytesPerVar = 512;  // with its node and its instruction
+
   explicit CompiledMethod(std::unique_ptr<ir::Graph> inlined) : graph(std::move(inlined)), program(*graph) {}
 
   std::unique_ptr<ir::Graph> graph;
   interp::Program program;
+  size_t nesting = nesting_of(program.body);
+  Charge charge{(graph->var_count() + 1) * kBytesPerVar};
 };
 
 // The path of a receiver that is known only now, as far as the code shows it.
@@ -75,6 +88,7 @@ struct Session::State {
   // Traced code may write to its constants, which makes them state.
   StateCopier own_constants;
   std::map<std::pair<const ir::Function*, std::string>, std::unique_ptr<Entry>> entries;
+  size_t nesting = 0;  // of the calls and blocks that are running
   std::atomic<bool> is_busy = false;
 };
 
@@ -113,6 +127,9 @@ class Entry final : public interp::Host {
   }
 
   Value call(const ir::Node& node, std::span<const Value> arguments) override {
+    const autodiff::Override nesting(session_.nesting, session_.nesting + compiled_->nesting);
+    if (session_.nesting > limits::kCallDepth)
+      fail("calls and blocks nest more than {} deep", limits::kCallDepth);
     return callee(node, arguments).run(arguments);
   }
 

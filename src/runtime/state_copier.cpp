@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "base/descent.h"
 #include "base/dict.h"
 #include "ir/unit.h"
 #include "ops/gradient_mark.h"
@@ -19,6 +20,7 @@ bool can_change(const Value& value) {
 Value StateCopier::copy(const Value& value) {
   if (!can_change(value)) return value;
   if (const auto found = values_.find(value.identity()); found != values_.end()) return found->second.copy;
+  const Descent descent(value);
   // Remembered before it is filled, since an object may hold itself.
   Value result = empty_like(value);
   values_.emplace(value.identity(), Pair<Value>{value, result});

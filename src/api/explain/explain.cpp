@@ -70,13 +70,13 @@ class Opened {
  private:
   void hold(const relight::Module& module) {
     owner_ = Access::owner(module);
-    lock_ = std::unique_lock(owner_->model->mutex);
+    lock_ = owner_->lock();
     subject = {{owner_->model->unit, owner_->object, *owner_->model->extra_files}, owner_->path};
   }
 
   const Question& question_;
   Owner owner_;
-  std::unique_lock<std::recursive_mutex> lock_;
+  std::unique_lock<std::recursive_timed_mutex> lock_;
   std::optional<Arguments> arguments_;
 };
 

@@ -3,16 +3,11 @@
 #include <algorithm>
 
 #include "base/budget.h"
+#include "base/limits.h"
 #include "frontend/archive/debug_records.h"
 #include "frontend/script/compiler.h"
 
 namespace rl::archive {
-namespace {
-
-// A class imports the classes of its fields, and each such step takes stack.
-constexpr int kMaxOpenImports = 200;
-
-}  // namespace
 
 Code& Code::attach(ir::Unit& unit, int64_t version) {
   const auto code = std::make_shared<Code>();
@@ -33,6 +28,9 @@ void Code::add_files(Zip& zip, std::string_view folder) {
 }
 
 void Code::add_file(const std::string& qualifier, std::shared_ptr<const ir::Source> source) {
+  const size_t bytes = bytes_ + source->text.size();
+  if (bytes > limits::kCodeBytes) fail("the archive has more than {} bytes of code", limits::kCodeBytes);
+  charge_.raise_to(bytes_ = bytes);
   files_[qualifier].source = std::move(source);
 }
 
@@ -42,7 +40,7 @@ void Code::import(ir::Unit& unit, const std::string& qualified_name) {
   auto& [qualifier, file] = *found;
   if (file.failure) throw *file.failure;
   if (!file.source) return;
-  if (open_imports_ == kMaxOpenImports) fail("classes nest more than {} deep", kMaxOpenImports);
+  if (open_imports_ == limits::kModuleDepth) fail("classes nest more than {} deep", limits::kModuleDepth);
   Budget::check();
   const Budget::Respite respite;  // an import cannot be taken back, and may happen during a call
   ++open_imports_;

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "base/budget.h"
 #include "base/error.h"
 #include "frontend/archive/call_stacks.h"
 #include "frontend/archive/zip.h"
@@ -38,6 +39,8 @@ class Code {
   std::map<std::string, File> files_;
   Values constants_;
   RestoreFrames restore_frames_;
+  size_t bytes_ = 0;
+  Charge charge_;
   int open_imports_ = 0;
 };
 

@@ -11,13 +11,13 @@
 
 #include "base/budget.h"
 #include "base/error.h"
+#include "base/limits.h"
 #include "frontend/archive/pickle.h"
 #include "frontend/archive/quote.h"
 
 namespace rl::archive {
 namespace {
 
-constexpr uint64_t kLongestCode = uint64_t{1} << 30;
 constexpr uint64_t kMostAuthoredText = uint64_t{1} << 28;
 constexpr int64_t kLastLine = int64_t{1} << 31;
 
@@ -161,10 +161,12 @@ class DebugRecords {
 std::shared_ptr<const ir::Source> read_source(Zip& zip, const std::string& name,
                                               const std::string& debug_name) {
   const PackedEntry code = zip.read_packed(name);
-  if (code.entry.size > kLongestCode) {
-    fail("the code file {} has {} bytes; the limit is {}", quote(name), code.entry.size, kLongestCode);
+  if (code.entry.size > limits::kCodeBytes) {
+    fail("the code file {} has {} bytes; the limit is {}", quote(name), code.entry.size, limits::kCodeBytes);
   }
   auto source = std::make_shared<ir::Source>(ir::Source{name, code.unpack()});
+  if (std::cmp_greater(std::ranges::count(source->text, '\n'), limits::kCodeTokens))
+    fail("the code file {} has more than {} lines", quote(name), limits::kCodeTokens);
   if (zip.contains(debug_name)) {
     source->authored_at = [records = std::make_shared<DebugRecords>(zip.read_packed(debug_name))](
                               uint32_t offset) { return records->authored_at(offset); };

@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <charconv>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/dict.h"
+#include "base/limits.h"
 #include "frontend/archive/debug_records.h"
 #include "frontend/archive/globals.h"
+#include "frontend/archive/json_limits.h"
 #include "frontend/archive/objects.h"
 #include "frontend/archive/quote.h"
 
@@ -15,7 +18,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int kMaxDepth = 200;
 constexpr std::string_view kIndent = "  ";
 
 // Protobuf writes a 64-bit number as a string.
@@ -142,7 +144,8 @@ class ModelReader {
 
  private:
   Value read_module(const Json& module, int depth) {
-    if (depth > kMaxDepth) fail("model.json nests modules more than {} deep", kMaxDepth);
+    if (depth > limits::kModuleDepth)
+      fail("model.json nests modules more than {} deep", limits::kModuleDepth);
     if (module.contains("getStateAttributeId")) {
       fail("a module of PyTorch 1.2 that has its own __setstate__ is not supported");
     }
@@ -173,7 +176,10 @@ class ModelReader {
 
   std::shared_ptr<const ir::Source> read_methods(const Json& module) {
     const auto record = [&](const char* key) {
-      return module.contains(key) ? module.at(key).at("key").get<std::string>() : std::string();
+      if (!module.contains(key)) return std::string();
+      const auto [name, is_new] = code_records_.insert(module.at(key).at("key").get<std::string>());
+      if (!is_new) fail("model.json gives the record {} to two modules", quote(*name));
+      return *name;
     };
     const std::string name = record("torchscriptArena");
     return name.empty() ? nullptr : read_source(zip_, name, record("torchscriptDebugArena"));
@@ -184,6 +190,7 @@ class ModelReader {
   Archive& archive_;
   Values tensors_;
   Values pickled_;
+  std::set<std::string> code_records_;
   size_t class_count_ = 0;
 };
 
@@ -191,7 +198,8 @@ class ModelReader {
 
 Value read_model_json(Zip& zip, StorageReader& storages, Code& code, Archive& archive) {
   try {
-    return ModelReader(zip, code, archive).read(Json::parse(zip.read_text("model.json")), storages);
+    return ModelReader(zip, code, archive)
+        .read(Json::parse(within_json_limits(zip.read_text("model.json"))), storages);
   } catch (const Json::exception& error) {
     fail("malformed model.json: {}", quote(error.what()));
   }

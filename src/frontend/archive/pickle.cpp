@@ -5,18 +5,17 @@
 #include <deque>
 #include <unordered_map>
 
+#include "base/budget.h"
 #include "base/dict.h"
 #include "base/error.h"
+#include "base/limits.h"
 #include "frontend/archive/quote.h"
 
 namespace rl::archive {
 namespace {
 
-constexpr int kMaxDepth = 500;
-// A few bytes of memo references can describe a tree of any size. These bound the items that they repeat.
-constexpr uint64_t kRepeatsAllowed = uint64_t{1} << 24;
-constexpr uint64_t kRepeatsPerByte = 256;
 constexpr uint64_t kCharactersPerItem = 64;
+constexpr size_t kOpcodesBetweenChecks = 256;
 
 // Named as in Python's pickletools.
 enum class Op : uint8_t {
@@ -112,14 +111,16 @@ struct Item {
   void account_for(const Item& part) {
     depth = std::max(depth, part.depth + 1);
     size += part.size;
-    if (depth > kMaxDepth) malformed("it nests more than {} deep", kMaxDepth);
+    if (depth > limits::kRecordDepth) malformed("it nests more than {} deep", limits::kRecordDepth);
   }
 };
 
 class Machine {
  public:
   Machine(std::string_view bytes, PickleContext& context)
-      : bytes_(bytes), context_(context), repeats_left_(kRepeatsAllowed + kRepeatsPerByte * bytes.size()) {}
+      : bytes_(bytes),
+        context_(context),
+        repeats_left_(limits::kPickleRepeats + limits::kPickleRepeatsPerByte * bytes.size()) {}
 
   Value run() {
     for (Op op = next_op(); op != Op::Stop; op = next_op()) {
@@ -132,7 +133,14 @@ class Machine {
   }
 
  private:
-  Op next_op() { return static_cast<Op>(bytes_.natural(1)); }
+  Op next_op() {
+    if (++opcodes_ > limits::kRecordValues) malformed("it has more than {} opcodes", limits::kRecordValues);
+    if (opcodes_ % kOpcodesBetweenChecks == 0) {
+      Budget::check();
+      charge_.raise_to(opcodes_ * (sizeof(Item) + sizeof(Item*) + sizeof(Value)));
+    }
+    return static_cast<Op>(bytes_.natural(1));
+  }
 
   bool run_literal(Op op) {
     switch (op) {
@@ -283,6 +291,8 @@ class Machine {
   Bytes bytes_;
   PickleContext& context_;
   uint64_t repeats_left_;
+  size_t opcodes_ = 0;
+  Charge charge_;
   std::deque<Item> items_;
   std::vector<Item*> stack_;
   std::vector<size_t> marks_;

@@ -107,8 +107,18 @@ Tensor with_flags_applied(const Tensor& tensor, const Dict& flags) {
   return tensor.with_storage(Ref(&copy.storage()));
 }
 
+// For a tensor that is about to be written out: zero strides let a few bytes stand for any size.
+void require_stored(const Tensor& tensor) {
+  constexpr int64_t kHarmless = int64_t{1} << 20;
+  if (tensor.numel() > std::max(kHarmless, static_cast<int64_t>(tensor.storage().size()))) {
+    fail("a quantized tensor of shape {} has only {} bytes in the file", tensor.sizes(),
+         tensor.storage().size());
+  }
+}
+
 // A float32 weight with these sizes, which has as many elements as `tensor`.
 Tensor float_weight(const Tensor& tensor, const Sizes& sizes) {
+  require_stored(tensor);
   const Tensor copy = converted(tensor, DType::Float32);
   copy.storage().mark_as_weight();
   return copy.view(sizes, contiguous_strides(sizes), 0);
@@ -123,6 +133,7 @@ Value quantized(const Tensor& integers, std::span<const float> zero_points, int6
                 ir::Quantized parts) {
   if (integers.dtype() != DType::Int8 && integers.dtype() != DType::UInt8)
     return opaque("qint32", {integers});
+  require_stored(integers);
   const Tensor levels = converted(integers, DType::Float32);
   float* const elements = levels.mutable_data<float>();
   for (int64_t start = 0; start < levels.numel(); start += run) {

@@ -10,6 +10,7 @@
 
 #include "base/budget.h"
 #include "base/error.h"
+#include "base/limits.h"
 #include "frontend/archive/quote.h"
 
 namespace rl::archive {
@@ -82,6 +83,17 @@ std::string root_folder(const std::vector<ZipEntry>& entries) {
   const std::string root = entries[0].name.substr(0, entries[0].name.find('/') + 1);
   const auto is_inside = [&](const ZipEntry& entry) { return entry.name.starts_with(root); };
   return std::ranges::all_of(entries, is_inside) ? root : std::string();
+}
+
+void check_unpacked_size(const std::vector<ZipEntry>& entries, uint64_t file_size) {
+  const uint64_t most = limits::kUnpackedBytes + limits::kUnpackedRatio * file_size;
+  uint64_t total = 0;
+  for (const ZipEntry& entry : entries) total += entry.size;
+  if (total > most) {
+    fail(
+        "the zip's {} bytes unpack to {}; the limit is {}. If it is genuine, save it without compression",
+        file_size, total, most);
+  }
 }
 
 }  // namespace
@@ -174,6 +186,7 @@ std::string PackedEntry::unpack() const {
 Zip::Zip(Input& input) : input_(input), directory_(std::make_unique<Directory>(input)) {
   std::vector<ZipEntry> entries = directory_->list();
   root = root_folder(entries);
+  check_unpacked_size(entries, input.size());
   for (ZipEntry& entry : entries) {
     entry.name.erase(0, root.size());
     // Updating a zip may append a file again, and the later one then counts.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/budget.h"
 #include "ir/prim.h"
 #include "ops/table.h"
 
@@ -21,12 +22,13 @@ struct Target {
   std::string_view overload;
 };
 
-// "torch.ops.aten.add.Tensor". Any other name, and any that could pass for a node of the language, is
-// Python's.
+// "torch.ops.aten.add.Tensor". Any other name, and any that could pass for a node of the language or
+// for one of our inner operators, is Python's.
 Target target_of(std::string_view name) {
   const std::string_view rest = name.starts_with(kOperators) ? name.substr(kOperators.size()) : "";
   const size_t first = rest.find('.');
-  if (first == std::string_view::npos || rest.starts_with("prim.") || rest.starts_with("prim:")) {
+  if (first == std::string_view::npos || rest.starts_with("prim.") || rest.starts_with("prim:") ||
+      rest.starts_with("relight.")) {
     return {Symbol(text("python::{}", name))};
   }
   const size_t second = std::min(rest.find('.', first + 1), rest.size());
@@ -54,6 +56,7 @@ class GraphLowering {
     for (size_t i = 0; i < names.size(); ++i) define_one(names[i], inputs[i]);
     const ir::Origin outer = emitter_.origin;
     for (const Json& node : list_of(graph_.at("nodes"))) {
+      Budget::check();
       emitter_.origin = surroundings_.origins.of(node, outer);
       lower(node);
     }

@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "frontend/archive/json_limits.h"
+
 namespace rl::pt2 {
 namespace {
 
@@ -36,7 +38,9 @@ const Json::object_t::value_type& only_member(const Json& json) {
 
 }  // namespace
 
-Json parse_json(std::string_view source) { return Json::parse(with_non_finite_quoted(source)); }
+Json parse_json(std::string_view source) {
+  return Json::parse(with_non_finite_quoted(archive::within_json_limits(source)));
+}
 
 double float_of(const Json& json) {
   for (const auto& [word, number] : kNonFinite) {

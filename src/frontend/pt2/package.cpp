@@ -50,6 +50,11 @@ class StateDictGlobals : public archive::PickleContext {
 void read_saved_dict(archive::Input input, bool skips_elements, Package& package) {
   if (input.size() == 0) return;
   Zip inner(input);
+  // Zips in zips would multiply the limit on unpacking.
+  for (const auto& [name, entry] : inner.entries()) {
+    if (entry.deflated)
+      malformed("its weights' record {} is compressed, which torch.save never does", quote(name));
+  }
   inner.skips_elements = skips_elements;
   StateDictGlobals globals(inner);
   const Value saved = archive::unpickle(inner.read_text("data.pkl"), globals);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frontend/archive/json_limits.h"
 #include "ir/prim.h"
 #include "ops/table.h"
 
@@ -24,7 +25,9 @@ std::optional<Values> keys_in(const Json& json, size_t count) {
 
 std::optional<Values> keys_of(const Json& context, size_t count) {
   if (context.is_object() && context.contains("dict_context")) return keys_in(context["dict_context"], count);
-  const Json parsed = context.is_string() ? Json::parse(string_of(context), nullptr, false) : Json();
+  const Json parsed = context.is_string()
+                          ? Json::parse(archive::within_json_limits(string_of(context)), nullptr, false)
+                          : Json();
   // A dataclass lists its fields, and then those that are None.
   const bool is_dataclass = parsed.is_array() && parsed.size() == 2 && parsed[0].is_array();
   return keys_in(is_dataclass ? parsed[0] : parsed, count);
@@ -130,7 +133,7 @@ size_t Tree::leaf_count() const {
 }
 
 Tree read_tree(const Json& spec, const Json& graph_module) {
-  const Json versioned = Json::parse(string_of(spec));
+  const Json versioned = parse_json(string_of(spec));
   const auto version = versioned.at(0).get<int64_t>();
   if (version != 1) fail("the exported program's pytree version is {}, but Relight reads version 1", version);
   return TreeReader(graph_module).read(versioned.at(1), 0);

@@ -114,6 +114,7 @@ ir::Parameter declare(const Context& context, const Def::Parameter& written, Typ
 }  // namespace
 
 void Context::at(Span span, FunctionRef<void()> step) const {
+  Budget::check();
   try {
     step();
   } catch (Error& error) {

@@ -134,7 +134,11 @@ Var* Lowerer::call_value(const Expr& callee, const Expr& call, size_t first, con
     const Def& def = *binding->closure;
     const ir::Schema schema = signature(context_, def, nullptr);
     const Vars inputs = out_.match(schema, arguments(call, first));
-    return Lowerer(context_, out_, scope_).function(schema, inputs, def.body);
+    Lowerer inner(context_, out_, scope_);
+    inner.steps_ = steps_;
+    Var* result = inner.function(schema, inputs, def.body);
+    steps_ = inner.steps_;
+    return result;
   }
   Var* object = expression(callee);
   return call_object(object, arguments(call, first));
@@ -150,6 +154,8 @@ Var* Lowerer::call_global(const std::string& name, const Arguments& given) {
       return expand(*function, given);
   }
   const std::optional<std::string> kind = operator_kind(name);
+  // Our inner operators trust their callers to have checked the arguments.
+  if (kind && kind->starts_with("relight::") && context_.archive) fail("a file cannot call {}", *kind);
   return kind ? call_operator(*kind, given) : call_user_code(name, given);
 }
 

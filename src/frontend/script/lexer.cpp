@@ -2,12 +2,17 @@
 
 #include <algorithm>
 
+#include "base/budget.h"
 #include "base/error.h"
+#include "base/limits.h"
 
 namespace rl::script {
 namespace {
 
 using Kind = Token::Kind;
+
+// With its part of the syntax tree.
+constexpr size_t kBytesPerToken = 128;
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_quote(char c) { return c == '"' || c == '\''; }
@@ -39,6 +44,9 @@ class Lexer {
   bool done() const { return at_ >= text_.size(); }
   char peek(size_t ahead = 0) const { return at_ + ahead < text_.size() ? text_[at_ + ahead] : '\0'; }
   void add(Kind kind, uint32_t begin) {
+    const size_t count = result_.tokens.size();
+    if (count == limits::kCodeTokens) fail("this code has more than {} tokens", limits::kCodeTokens);
+    Budget::require_room(count * kBytesPerToken);
     result_.tokens.push_back({kind, {begin, at_}, text_.substr(begin, at_ - begin)});
   }
   void skip_to_line_end() { at_ = static_cast<uint32_t>(std::min(text_.find('\n', at_), text_.size())); }

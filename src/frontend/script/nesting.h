@@ -1,6 +1,7 @@
 #pragma once
 
-#include "base/error.h"
+#include "base/budget.h"
+#include "base/limits.h"
 
 namespace rl::script {
 
@@ -8,10 +9,11 @@ namespace rl::script {
 // so they share one count, and no source can overflow the stack.
 class Nesting {
  public:
-  static constexpr int kLimit = 400;
+  static constexpr int kLimit = limits::kCodeDepth;
 
   Nesting() {
     if (depth_ >= kLimit) fail("the program is nested more than {} levels deep", kLimit);
+    Budget::check();
     ++depth_;
   }
   Nesting(const Nesting&) = delete;

@@ -9,8 +9,8 @@ namespace {
 
 using Kind = Stmt::Kind;
 
-// Unrolled loops multiply, so a short source could otherwise keep the compiler busy for ever.
-constexpr size_t kMostSteps = 2'000'000;
+// A node, its values and its origin.
+constexpr size_t kBytesPerVar = 256;
 
 // PyTorch knows these managers by name, and converts the operands of what runs inside them.
 bool is_autocast(const ir::ClassType* type) {
@@ -42,7 +42,10 @@ Var* Lowerer::function(const ir::Schema& schema, const Vars& inputs, const Stmts
 Span Lowerer::place(Span span) {
   ir::SourceRange& range = out_.origin.range;
   if (range.source != context_.source) return span;  // a library function stays at its call
-  if (++steps_ > kMostSteps) fail("this function is too large to compile");
+  // Unrolled loops multiply, so a short source could otherwise keep the compiler busy for ever.
+  if (std::max<size_t>(++steps_, out_.graph.var_count()) > limits::kProgramSize)
+    fail("this function is too large to compile");
+  Budget::require_room(out_.graph.var_count() * kBytesPerVar);
   return {std::exchange(range.begin, span.begin), std::exchange(range.end, span.end)};
 }
 

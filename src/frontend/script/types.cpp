@@ -3,12 +3,10 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/limits.h"
 
 namespace rl::script {
 namespace {
-
-constexpr int kDeepestType = 64;
-constexpr int kLargestType = 100'000;
 
 TypePtr unify_tuples(const Type& a, const Type& b) {
   const std::optional<Types> first = ir::tuple_elements(a);
@@ -22,8 +20,8 @@ TypePtr unify_tuples(const Type& a, const Type& b) {
 }
 
 void measure(const Type& type, const ir::ClassType* forbidden, int depth, int& size) {
-  if (depth > kDeepestType) fail("this type is nested more than {} levels deep", kDeepestType);
-  if (++size > kLargestType) fail("this type has more than {} parts", kLargestType);
+  if (depth > limits::kTypeDepth) fail("this type is nested more than {} levels deep", limits::kTypeDepth);
+  if (++size > limits::kTypeParts) fail("this type has more than {} parts", limits::kTypeParts);
   for (const TypePtr& element : type.elements()) measure(*element, forbidden, depth + 1, size);
   if (const ir::ClassType* tuple = class_of(type, Flavor::NamedTuple)) {
     if (tuple == forbidden) fail("the named tuple {} holds itself", tuple->short_name());

@@ -1,4 +1,5 @@
 // Turning values into text, and aligning it.
+#include "ops/lengths.h"
 #include "ops/printing.h"
 #include "ops/python_slice.h"
 #include "ops/scalars.h"
@@ -19,7 +20,7 @@ Value format(Args args) {
   size_t start = 0;
   size_t used = 0;
   for (size_t at = pattern.find("{}"); at != std::string::npos; at = pattern.find("{}", start)) {
-    result += pattern.substr(start, at - start) + printed(next_argument(args, used));
+    append_checked(result, pattern.substr(start, at - start) + printed(next_argument(args, used)));
     start = at + 2;
   }
   return result + pattern.substr(start);
@@ -47,7 +48,8 @@ Value percent_format(Args args) {
     const bool is_marked = pattern[at] == '%';
     if (is_marked && ++at == pattern.size()) fail("the format '{}' ends in a lone %", pattern);
     const bool is_field = is_marked && pattern[at] != '%';
-    result += is_field ? percent_field(pattern[at], next_argument(args, used)) : pattern.substr(at, 1);
+    append_checked(result,
+                   is_field ? percent_field(pattern[at], next_argument(args, used)) : pattern.substr(at, 1));
   }
   if (used + 1 != args.size()) fail("too many arguments for the format '{}'", pattern);
   return result;
@@ -55,7 +57,7 @@ Value percent_format(Args args) {
 
 size_t missing_width(Args args) {
   const int64_t size = std::ssize(args.string(0));
-  return checked_length(std::max(args.integer(1), size) - size);
+  return string_room(std::max(args.integer(1), size) - size);
 }
 
 Value padded(Args args, size_t before) {

@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include "base/footprint.h"
+#include "ops/lengths.h"
 #include "ops/printing.h"
 #include "ops/python_slice.h"
 #include "ops/scalars.h"
@@ -23,12 +25,19 @@ Value set_item(Args args) {
   return args[0];
 }
 
+// Before the list takes `count` more items such as `item`.
+void make_room(Args args, size_t count, const Value& item) {
+  reserve_items(args[0], checked_length(static_cast<int64_t>(items(args).size() + count)), item);
+}
+
 Value append(Args args) {
+  make_room(args, 1, args[1]);
   items(args).push_back(args[1]);
   return args[0];
 }
 
 Value insert(Args args) {
+  make_room(args, 1, args[2]);
   const int64_t size = std::ssize(items(args));
   const int64_t index = args.integer(1);
   items(args).insert(items(args).begin() + std::clamp<int64_t>(index < 0 ? index + size : index, 0, size),
@@ -58,12 +67,14 @@ Value reverse(Args args) {
 }
 
 Values joined(Args args) {
+  list_room(std::ssize(items(args)) + std::ssize(args[1].items()));
   Values both = items(args);
   both.insert(both.end(), args[1].items().begin(), args[1].items().end());
   return both;
 }
 
 Value extend(Args args) {
+  if (!args[1].items().empty()) make_room(args, args[1].items().size(), args[1].items()[0]);
   Values more = args[1].items();  // the two may be one list
   std::ranges::move(more, std::back_inserter(items(args)));
   return {};
@@ -75,7 +86,7 @@ Value add_in_place(Args args) {
 }
 
 Values repeated(const Values& pattern, int64_t times) {
-  Values result(checked_length(times, pattern.size()));
+  Values result(list_room(times, pattern.size()));
   for (size_t i = 0; i < result.size(); ++i) result[i] = pattern[i % pattern.size()];
   return result;
 }
@@ -84,12 +95,14 @@ Value repeat_left(Args args) { return Value::list(repeated(items(args), args.int
 Value repeat_right(Args args) { return Value::list(repeated(args[1].items(), args.integer(0))); }
 
 Value repeat_in_place(Args args) {
-  items(args) = repeated(items(args), args.integer(1));
+  Values result = repeated(items(args), args.integer(1));
+  if (!result.empty()) reserve_items(args[0], result.size(), result[0]);
+  items(args) = std::move(result);
   return args[0];
 }
 
 Value range_list(Args args) {
-  Values numbers(checked_length(args.integer(0)));
+  Values numbers(list_room(args.integer(0)));
   for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = i;
   return Value::list(std::move(numbers));
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "ops/lengths.h"
 #include "ops/python_slice.h"
 #include "ops/table.h"
 
@@ -38,7 +39,15 @@ Value compare(Args args) {
 }
 
 Value join_strings(Args args) {
+  int64_t length = 0;
+  for (const Value& item : args[1].items()) length += std::ssize(item.string()) + std::ssize(args.string(0));
+  string_room(length);
   return join(args[1].items(), args.string(0), [](const Value& item) { return item.string(); });
+}
+
+Value concatenate(Args args) {
+  string_room(std::ssize(args.string(0)) + std::ssize(args.string(1)));
+  return args.string(0) + args.string(1);
 }
 
 void declare_sequence(Table& table) {
@@ -49,8 +58,7 @@ void declare_sequence(Table& table) {
   table.function("aten::list(str t) -> str[]", characters);
   table.function("aten::ord(str string) -> int", code_of);
   table.function("aten::chr(int i) -> str", from_code);
-  table.function("aten::add.str(str a, str b) -> str",
-                 [](Args args) -> Value { return args.string(0) + args.string(1); });
+  table.function("aten::add.str(str a, str b) -> str", concatenate);
   table.function("aten::join(str self, str[] values) -> str", join_strings);
   table.function("aten::eq.str(str a, str b) -> bool", compare<std::equal_to<>>);
   table.function("aten::ne.str(str a, str b) -> bool", compare<std::not_equal_to<>>);
@@ -95,6 +103,7 @@ std::vector<std::string> cut(const std::string& whole, const std::string& separa
   size_t start = 0;
   for (size_t at = whole.find(separator); at != kNowhere && std::ssize(pieces) != most;
        at = whole.find(separator, start)) {
+    Budget::require_room(pieces.size() * sizeof(std::string));
     pieces.push_back(whole.substr(start, at - start));
     start = at + separator.size();
   }
@@ -145,7 +154,9 @@ Value partition(Args args) {
 }
 
 Value replace(Args args) {
-  return join(cut(args.string(0), args.string(1), args.integer(3)), args.string(2), std::identity());
+  const std::vector<std::string> pieces = cut(args.string(0), args.string(1), args.integer(3));
+  string_room(std::ssize(pieces) - 1, args.string(2).size());
+  return join(pieces, args.string(2), std::identity());
 }
 
 template <bool kLeft, bool kRight>

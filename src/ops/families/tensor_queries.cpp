@@ -1,4 +1,5 @@
 // Questions about a tensor's shape, layout and dtype.
+#include "ops/lengths.h"
 #include "ops/memory_format.h"
 #include "ops/rules.h"
 #include "ops/scalars.h"
@@ -99,6 +100,9 @@ Value to_list(Args args) {
   if (element < 0 || element >= std::ssize(kElements) || kElements[element] != category(tensor.dtype())) {
     fail("the annotation's element type does not fit a {} tensor", tensor.dtype());
   }
+  // Without elements it may still have any number of empty lists.
+  size_t longest = 1;
+  for (const int64_t size : tensor.sizes()) longest = list_room(size, longest);
   return nested_list(tensor, 0, 0);
 }
 

@@ -1,5 +1,6 @@
 #include "passes/specialize/dataflow.h"
 
+#include "base/descent.h"
 #include "base/dict.h"
 #include "interp/interpreter.h"
 #include "ir/prim.h"
@@ -54,6 +55,7 @@ bool overlaps_itself(const TensorSpec& spec) {
 }
 
 bool contains(const Value& value, FunctionRef<bool(const Value&)> test) {
+  const Descent descent(value);
   const auto inside = [&](const Value& item) { return contains(item, test); };
   if (value.is_sequence()) return std::ranges::any_of(value.items(), inside);
   if (value.is_dict()) return std::ranges::any_of(value.dict().entries(), inside, &Dict::Entry::second);
@@ -62,6 +64,7 @@ bool contains(const Value& value, FunctionRef<bool(const Value&)> test) {
 
 int64_t elements_in(const Value& value) {
   if (!value.is_sequence()) return value.is_tensor() ? value.tensor().numel() : 0;
+  const Descent descent(value);
   int64_t total = 0;
   for (const Value& item : value.items()) total += elements_in(item);
   return total;
@@ -123,6 +126,7 @@ Value Dataflow::view(const ops::Operator& op, const Values& arguments) {
 ir::Var* Dataflow::read(TracedTensor& tensor) {
   if (!tensor.parent) return tensor.alias->contents;
   if (tensor.cached && tensor.cached_version == tensor.alias->version) return tensor.cached;
+  const Descent descent;
   ir::Var* var = read(*tensor.parent);
   if (!is_identity(tensor.spec, tensor.parent->spec)) {
     const ir::Origin reader = std::exchange(builder_.origin, tensor.origin);
@@ -152,6 +156,7 @@ ir::Var* Dataflow::operand(const Value& value) {
   if (value.items().empty()) return builder_.constant(Value::list({}), ir::Type::of(ir::Type::Kind::Unknown));
   const auto is_tensor = [](const Value& item) { return item.capsule<TracedTensor>() != nullptr; };
   if (!contains(value, is_tensor)) return builder_.constant(known(value));
+  const Descent descent(value);
   ir::Vars items;
   for (const Value& item : value.items()) items.push_back(operand(item));
   if (std::optional<Values> constants = constants_of(items))

@@ -1,5 +1,6 @@
 #include "passes/specialize/exporter.h"
 
+#include "base/descent.h"
 #include "base/dict.h"
 
 namespace rl::passes {
@@ -15,6 +16,7 @@ size_t Exporter::add(const Value& value) {
     if (!entry->second) throw Break();  // an object that holds itself
     return *entry->second;
   }
+  const Descent descent(value);
   const size_t number = append(describe(value));
   numbers_[value.identity()] = number;
   return number;

@@ -1,5 +1,6 @@
 #include "passes/specialize/importer.h"
 
+#include "base/descent.h"
 #include "base/dict.h"
 #include "ir/quantized.h"
 #include "ir/unit.h"
@@ -47,6 +48,7 @@ Value Importer::import(Source description, const Value& value) {
     region_.sources[source].count = first.source;
     return first.copy;
   }
+  const Descent descent(value);
   Value copy = value.is_tensor()   ? import_tensor(source, value.tensor())
                : value.is_object() ? import_object(source, value.object())
                                    : import_container(source, value);

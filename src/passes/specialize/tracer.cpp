@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "base/budget.h"
 #include "interp/recording.h"
 #include "ops/grad_mode.h"
 #include "ops/table.h"
@@ -20,6 +21,8 @@ using interp::Opcode;
 using interp::Register;
 
 constexpr size_t kMaxTracedInstructions = 2'000'000;
+// With its node and its type.
+constexpr size_t kBytesPerVar = 512;
 
 const Symbol kCopy{"aten::copy_"};
 const Symbol kIs{"aten::__is__"};
@@ -125,6 +128,7 @@ class Tracer : public Walker {
 
   void step(const Instruction& instruction, Scope& scope) override {
     if (++traced_ > kMaxTracedInstructions) throw Break();
+    Budget::require_room(region_.graph->var_count() * kBytesPerVar);
     if (!scope.is_operator_body) dataflow_.set_origin(instruction.node->origin);
     Walker::step(instruction, scope);
   }
