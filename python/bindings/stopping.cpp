@@ -18,19 +18,19 @@ unsigned long main_thread = 0;
 
 // What a signal's handler raised, on its way through the model's frames.
 struct SignalRaised {
-  std::exception_ptr error;
+  std::shared_ptr<nb::python_error> error;
 };
 
 void run_signal_handlers() {
   const GilHeld gil;
-  if (PyErr_CheckSignals() != 0) throw SignalRaised{std::make_exception_ptr(nb::python_error())};
+  if (PyErr_CheckSignals() != 0) throw SignalRaised{std::make_shared<nb::python_error>()};
 }
 
 void translate_stop(const std::exception_ptr& exception, void* /*payload*/) {
   try {
     std::rethrow_exception(exception);
   } catch (const SignalRaised& raised) {
-    std::rethrow_exception(raised.error);
+    raised.error->restore();
   } catch (const Stopped& stopped) {
     constexpr const char* kReasons[] = {"timeout", "memory", "cancelled"};
     const nb::object error = nb::handle(stopped_class)(decoded(stopped.what()));

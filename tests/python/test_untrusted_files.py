@@ -38,7 +38,8 @@ def claiming(size, name):
     noise = np.random.default_rng(0).bytes(size // 1000)
     archive = bytearray(handmade(FORWARD, records={name: noise}, compression=zipfile.ZIP_DEFLATED))
     entry = archive.rindex(b"PK\x01\x02", 0, archive.rindex(f"m/{name}".encode()))
-    archive[entry + 24 : entry + 28] = size.to_bytes(4, "little")
+    header = int.from_bytes(archive[entry + 42 : entry + 46], "little")
+    archive[entry + 24 : entry + 28] = archive[header + 22 : header + 26] = size.to_bytes(4, "little")
     return bytes(archive)
 
 
@@ -65,10 +66,11 @@ def quantized_of_no_bytes():
 
 def module_that_calls_itself():
     interface = "class Step(ModuleInterface):\n  def forward(self) -> int:\n    pass\n"
-    members = "next : Optional[__torch__.Step]\n" + method(
-        "self.next = self", "return unchecked_cast(__torch__.Step, self.next).forward()", result="int"
+    leaf = "class Leaf(Module):\n  def forward(self) -> int:\n    return 1\n"
+    members = "next : __torch__.Step\n" + method(
+        "self.next = self", "return self.next.forward()", result="int"
     )
-    return handmade(members, pickled_object("M", next=b"N"), interface)
+    return handmade(members, pickled_object("M", next=pickled_object("Leaf")), interface + leaf)
 
 
 SHARED_LISTS = ("a = annotate(List[Any], [1])", "for i in range(80):", "  a = annotate(List[Any], [a, a])")
@@ -148,7 +150,7 @@ REFUSED_WHEN_RUN = {
     "gather": (("return torch.ones([4]).gather(0, torch.tensor([1 << 62]))",), "out of range"),
     "scatter": (("return torch.ones([4]).scatter(0, torch.tensor([-1]), 2.0)",), "out of range"),
     "embedding": (("return torch.embedding(torch.ones([4, 2]), torch.tensor([4]))",), "out of range"),
-    "a lie about a type": (("return unchecked_cast(Tensor, 5) + 1",), "expected Tensor, found int"),
+    "a lie about a type": (("return unchecked_cast(Tensor, 5).size()",), "expected Tensor, found int"),
 }
 
 
