@@ -19,6 +19,7 @@ struct Call {
   bool interpret = false;
   uint64_t seed = 0;
   bool json = false;
+  std::optional<std::chrono::duration<double>> timeout;
 };
 
 Method load_method(const Call& call);

@@ -60,7 +60,9 @@ class CommandLine {
     if (app_.get_subcommands().empty()) throw SyntaxError("a command is required: " + names_);
     const CLI::App* command = app_.get_subcommands()[0];
     call_.arguments = arguments_of(*command);
-    const LimitScope limits(limits_);
+    // `run` gives each input the whole timeout.
+    const LimitScope limits(
+        {.timeout = command->get_name() == "run" ? std::nullopt : call_.timeout, .memory = memory_});
     return actions_.at(command)();
   }
 
@@ -91,12 +93,12 @@ class CommandLine {
   void add_limits(CLI::App& command) {
     command
         .add_option_function<double>(
-            "--timeout", [this](double seconds) { limits_.timeout = std::chrono::duration<double>(seconds); },
-            "Fail after so many seconds")
+            "--timeout", [this](double seconds) { call_.timeout = std::chrono::duration<double>(seconds); },
+            "Fail after so many seconds; for run, of loading or of one input")
         ->check(CLI::NonNegativeNumber);
     command
         .add_option_function<size_t>(
-            "--memory", [this](size_t bytes) { limits_.memory = bytes; },
+            "--memory", [this](size_t bytes) { memory_ = bytes; },
             "Fail if the model needs more memory than this, such as 500MB or 2GiB")
         ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true));
   }
@@ -204,7 +206,7 @@ class CommandLine {
   std::string names_;
 
   Call call_;
-  Limits limits_;
+  std::optional<size_t> memory_;
   std::string output_;
   double seconds_ = 1;
   Observing observing_;

@@ -37,10 +37,15 @@ std::string failure_summary(const std::vector<std::string>& failed, size_t total
   return failed.size() > kShown ? fmt::format("{} and {} more", summary, failed.size() - kShown) : summary;
 }
 
+Method load_in_time(const Call& call) {
+  const LimitScope limits({.timeout = call.timeout});
+  return load_method(call);
+}
+
 class Runner {
  public:
   Runner(const Call& call, const Observing& options, const std::string& output)
-      : call_(call), output_(output), method_(load_method(call)), outputs_(method_) {
+      : call_(call), output_(output), method_(load_in_time(call)), outputs_(method_) {
     if (!options.taps.empty() || options.until) tap_.emplace(method_, options.taps, options.until);
   }
 
@@ -54,6 +59,7 @@ class Runner {
 
  private:
   std::vector<Leaf> results_for(const Call& call) const {
+    const LimitScope limits({.timeout = call.timeout});
     const auto [arguments, keywords] = parse_arguments(call, &method_);
     return tap_ ? leaves_of((*tap_)(arguments, keywords)) : leaves_of(method_(arguments, keywords));
   }

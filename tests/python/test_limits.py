@@ -182,3 +182,14 @@ def test_the_commands_flags(tmp_path, flags, status, message):
     (tmp_path / "m.pt").write_bytes(handmade(source))
     result = subprocess.run([PROGRAM, "run", tmp_path / "m.pt", *flags], capture_output=True, text=True)
     assert result.returncode == status and message in result.stderr
+
+
+def test_an_input_that_times_out_does_not_lose_the_others(tmp_path):
+    source = "def forward(self, x: Tensor) -> int:\n  n = int(x)\n  while n != 0:\n    n -= 1\n  return 7"
+    (tmp_path / "m.pt").write_bytes(handmade(source))
+    np.save(tmp_path / "a.npy", -1)
+    np.save(tmp_path / "b.npy", 3)
+    command = [PROGRAM, "run", "m.pt", "*.npy", "--timeout", "0.3"]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert "timed out" in result.stderr and "1 of 2 inputs failed: a.npy" in result.stderr
+    assert "b.npy" in result.stdout and "7" in result.stdout

@@ -90,9 +90,8 @@ void check_unpacked_size(const std::vector<ZipEntry>& entries, uint64_t file_siz
   uint64_t total = 0;
   for (const ZipEntry& entry : entries) total += entry.size;
   if (total > most) {
-    fail(
-        "the zip's {} bytes unpack to {}; the limit is {}. If it is genuine, save it without compression",
-        file_size, total, most);
+    fail("the zip's {} bytes unpack to {}; the limit is {}. If it is genuine, save it without compression",
+         file_size, total, most);
   }
 }
 
