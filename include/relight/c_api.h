@@ -28,12 +28,14 @@ typedef struct relight_module relight_module;
 // A method of one instance.
 typedef struct relight_method relight_method;
 typedef struct relight_options relight_options;
+typedef struct relight_limits relight_limits;
 
 // These do nothing to a null handle.
 RELIGHT_C_API void relight_value_free(relight_value* value);
 RELIGHT_C_API void relight_module_free(relight_module* module);
 RELIGHT_C_API void relight_method_free(relight_method* method);
 RELIGHT_C_API void relight_options_free(relight_options* options);
+RELIGHT_C_API void relight_limits_free(relight_limits* limits);
 
 // "0.1.0"
 RELIGHT_C_API const char* relight_version(void);
@@ -45,7 +47,11 @@ typedef int32_t relight_status;
 enum {
   RELIGHT_OK = 0,
   RELIGHT_FAILED = 1,
-  RELIGHT_MISUSED = 2  // a null pointer, or a length that is negative or does not fit
+  RELIGHT_MISUSED = 2,  // a null pointer, or a length or a limit that is negative or does not fit
+  // A limit ended the work. The model can be called again; its state is as the call left it.
+  RELIGHT_TIMED_OUT = 3,
+  RELIGHT_OVER_MEMORY_LIMIT = 4,
+  RELIGHT_CANCELLED = 5
 };
 
 // The message of this thread's last failure, or "". It is valid until the next one.
@@ -228,6 +234,19 @@ RELIGHT_C_API relight_status relight_method_prepare(relight_method* method, reli
 RELIGHT_C_API relight_status relight_method_run_into(relight_method* method, relight_value* const* arguments,
                                                      int64_t count, relight_value* const* outputs,
                                                      int64_t output_count);
+
+// ---- Limits. New ones limit nothing.
+
+RELIGHT_C_API relight_status relight_limits_create(relight_limits** result);
+RELIGHT_C_API relight_status relight_limits_set_timeout(relight_limits* limits, double seconds);
+// Counts what a call has allocated, less what it has freed.
+RELIGHT_C_API relight_status relight_limits_set_memory(relight_limits* limits, int64_t bytes);
+// From now on, each call that this thread makes, loading too, has the time and the memory that `limits` allow
+// at this moment. Null ends that.
+RELIGHT_C_API relight_status relight_limits_use(relight_limits* limits);
+// While the flag is set, work stops on every thread that uses `limits`. Any thread or signal handler may call
+// it.
+RELIGHT_C_API relight_status relight_limits_set_cancelled(relight_limits* limits, int32_t flag);
 
 // ---- Operators that Relight lacks
 

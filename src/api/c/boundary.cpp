@@ -2,36 +2,45 @@
 
 #include <fmt/core.h>
 
+#include "api/c/per_thread.h"
+
 namespace rl::api::c {
 namespace {
 
-constexpr const char* kNoMemory = "out of memory";
+constexpr const char* kOutOfMemory = "out of memory";
 
-thread_local const char* last_message = "";
 thread_local int64_t recorded_failures = 0;
 
-void keep_message(std::string message) {
-  thread_local std::string kept;
-  kept = std::move(message);
-  last_message = kept.c_str();
+struct Failure {
+  relight_status status;
+  std::string message;
+};
+
+relight_status status_of(relight::Stopped::Reason reason) {
+  switch (reason) {
+    case relight::Stopped::Reason::Timeout: return RELIGHT_TIMED_OUT;
+    case relight::Stopped::Reason::Memory: return RELIGHT_OVER_MEMORY_LIMIT;
+    case relight::Stopped::Reason::Cancelled: break;
+  }
+  return RELIGHT_CANCELLED;
 }
 
-relight_status describe_exception(const char* function) {
+Failure current_failure(const char* function) {
   try {
     throw;
   } catch (const Misuse& misuse) {
-    keep_message(fmt::format("{}\n  in {}", misuse.what(), function));
-    return RELIGHT_MISUSED;
+    return {RELIGHT_MISUSED, fmt::format("{}\n  in {}", misuse.what(), function)};
+  } catch (const relight::Stopped& stopped) {
+    return {status_of(stopped.reason()), stopped.what()};
   } catch (const std::bad_alloc&) {
-    last_message = kNoMemory;
+    return {RELIGHT_FAILED, kOutOfMemory};
   } catch (const std::length_error&) {
-    last_message = kNoMemory;
+    return {RELIGHT_FAILED, kOutOfMemory};
   } catch (const std::exception& error) {
-    keep_message(error.what());
+    return {RELIGHT_FAILED, error.what()};
   } catch (...) {
-    last_message = "a callback threw something that is no std::exception";
+    return {RELIGHT_FAILED, "a callback threw something that is no std::exception"};
   }
-  return RELIGHT_FAILED;
 }
 
 }  // namespace
@@ -39,9 +48,10 @@ relight_status describe_exception(const char* function) {
 relight_status record_exception(const char* function) noexcept {
   ++recorded_failures;
   try {
-    return describe_exception(function);
+    PerThread<Failure>::set(std::make_unique<Failure>(current_failure(function)));
+    return PerThread<Failure>::get()->status;
   } catch (const std::bad_alloc&) {
-    last_message = kNoMemory;
+    PerThread<Failure>::set(nullptr);
     return RELIGHT_FAILED;
   }
 }
@@ -73,7 +83,10 @@ namespace c = rl::api::c;
 
 const char* relight_version() { return RELIGHT_VERSION; }
 
-const char* relight_last_error() { return c::last_message; }
+const char* relight_last_error() {
+  if (const c::Failure* failure = c::PerThread<c::Failure>::get()) return failure->message.c_str();
+  return c::recorded_failures ? c::kOutOfMemory : "";
+}
 
 relight_status relight_fail(const char* message) {
   return c::attempt(__func__, [&] { throw relight::Error(c::present(message, "message")); });

@@ -4,6 +4,7 @@
 #include <memory_resource>
 
 #include "relight/c_api.h"
+#include "relight/limits.h"
 #include "relight/module.h"
 
 struct relight_value {
@@ -32,10 +33,21 @@ relight_status record_exception(const char* function) noexcept;
 // How many failures this thread has recorded.
 int64_t failure_count();
 
+// Holds the limits that this thread uses, if any, for one call.
+class ThreadLimits {
+ public:
+  ThreadLimits();
+
+ private:
+  std::shared_ptr<const std::atomic<bool>> cancelled_;
+  std::optional<relight::LimitScope> scope_;
+};
+
 // Every C function that can fail runs inside this.
 template <class Body>
 relight_status attempt(const char* function, Body body) noexcept {
   try {
+    const ThreadLimits limits;
     body();
     return RELIGHT_OK;
   } catch (...) {

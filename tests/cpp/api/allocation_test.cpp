@@ -90,6 +90,7 @@ TEST(Allocation, APreparedCallFromCMakesNone) {
                                  c::borrowed_floats(y, {kWidth})};
   relight_value* const handles[] = {owned[0], owned[1], owned[2]};
   c::ok(relight_method_prepare(forward, handles, 2, nullptr));
+  c::ok(relight_limits_use(c::make<relight_limits>(relight_limits_create)));
 
   const int64_t before = allocations;
   for (const float sample : {1.0F, 2.0F, 3.0F}) {
@@ -98,6 +99,7 @@ TEST(Allocation, APreparedCallFromCMakesNone) {
     EXPECT_EQ(y[0], 2 * sample);
   }
   EXPECT_EQ(allocations - before, 0);
+  c::ok(relight_limits_use(nullptr));
 }
 
 }  // namespace

@@ -13,6 +13,7 @@ inline void free_handle(relight_value* handle) { relight_value_free(handle); }
 inline void free_handle(relight_module* handle) { relight_module_free(handle); }
 inline void free_handle(relight_method* handle) { relight_method_free(handle); }
 inline void free_handle(relight_options* handle) { relight_options_free(handle); }
+inline void free_handle(relight_limits* handle) { relight_limits_free(handle); }
 
 template <class Handle>
 class Owned {

@@ -150,6 +150,43 @@ TEST(C, EachThreadKeepsItsOwnLastError) {
   EXPECT_THAT(relight_last_error(), HasSubstr("absent.pt"));
 }
 
+TEST(C, EachLimitStopsACallWithItsOwnStatus) {
+  const OwnedModule module = defined(R"(
+def forward(self, size: int, turns: int):
+    x = torch.ones([size])
+    for _ in range(turns):
+        x = -x
+    return x
+)");
+  const auto status_of = [&](int64_t size, int64_t turns) {
+    const OwnedValue arguments[] = {make(relight_value_int, size), make(relight_value_int, turns)};
+    relight_value* result = nullptr;
+    const relight_status status =
+        relight_module_call(module, Handles{arguments[0], arguments[1]}.data(), 2, nullptr, &result);
+    relight_value_free(result);
+    return status;
+  };
+  constexpr int64_t kMegabyte = 1 << 20;
+  const auto limits = make<relight_limits>(relight_limits_create);
+  EXPECT_THAT(relight_limits_set_timeout(limits, -1), FailsWith(RELIGHT_MISUSED, "at least 0"));
+  EXPECT_THAT(relight_limits_set_memory(limits, -1), FailsWith(RELIGHT_MISUSED, "at least 0"));
+  ok(relight_limits_set_memory(limits, 16 * kMegabyte));
+  ok(relight_limits_use(limits));
+  EXPECT_EQ(status_of(8 * kMegabyte, 0), RELIGHT_OVER_MEMORY_LIMIT);
+
+  std::thread canceller([&] { ok(relight_limits_set_cancelled(limits, 1)); });
+  EXPECT_EQ(status_of(1, INT64_MAX), RELIGHT_CANCELLED);
+  canceller.join();
+  ok(relight_limits_set_cancelled(limits, 0));
+  EXPECT_EQ(status_of(1, 2), RELIGHT_OK);
+
+  ok(relight_limits_set_timeout(limits, 0.01));
+  ok(relight_limits_use(limits));
+  EXPECT_EQ(status_of(1, INT64_MAX), RELIGHT_TIMED_OUT);
+  ok(relight_limits_use(nullptr));
+  EXPECT_EQ(status_of(8 * kMegabyte, 0), RELIGHT_OK);
+}
+
 relight_status vector_like(void*, relight_value* const* arguments, int64_t, relight_shapes* results) {
   int64_t size = 0;
   if (const relight_status status = relight_tensor_shape(arguments[0], &size, 1)) return status;
