@@ -60,7 +60,7 @@ def graph(
     *,
     method: str | None = None,
     stage: str | None = None,
-    scope: str = "",
+    scope: str | None = None,
     check: bool = False,
 ) -> GraphListing:
     """A method's graph at a stage: "written", "inlined", "specialized", a pass's name or "plan".
@@ -69,7 +69,7 @@ def graph(
     `check` verifies the graph after each pass, and raises an error that names the one at fault.
     """
     model, inputs = uncaptured(model, inputs_of(args, kwargs))
-    forms = explain.graph(source_of(model), method_name(method), inputs, stage or "", scope, check)
+    forms = explain.graph(source_of(model), method_name(method), inputs, stage or "", scope or "", check)
     return GraphListing(*forms)
 
 

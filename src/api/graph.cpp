@@ -1,5 +1,6 @@
 #include "api/arguments.h"
 #include "api/copies.h"
+#include "ir/author.h"
 #include "ir/printer.h"
 
 namespace relight {
@@ -58,7 +59,7 @@ std::string Node::scope() const { return as<ir::Node>(target()).origin.scope(); 
 std::string Node::chain() const { return as<ir::Node>(target()).origin.chain(); }
 
 std::string Node::source() const {
-  return guarded([&] { return as<ir::Node>(target()).origin.range.authored().location(); });
+  return guarded([&] { return authors_range(as<ir::Node>(target()).origin).location(); });
 }
 
 std::vector<Var> Node::inputs() const { return views_from<Var>(*this, as<ir::Node>(target()).inputs); }

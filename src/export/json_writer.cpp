@@ -7,6 +7,7 @@
 #include "export/build.h"
 #include "export/json.h"
 #include "export/safetensors.h"
+#include "ir/author.h"
 #include "ops/custom.h"
 
 namespace rl::layers {
@@ -158,7 +159,7 @@ class Encoder {
       json["class"] = frame->class_name;
       json["method"] = frame->method;
     }
-    if (const ir::SourceRange range = node.origin.range.authored(); range.source) {
+    if (const ir::SourceRange range = authors_range(node.origin); range.source) {
       json["source"] = shown(range.location());
       json["line"] = shown(range.line_text());
     }

@@ -1,6 +1,7 @@
 #include "base/dict.h"
 #include "inspect/data.h"
 #include "inspect/graph_view.h"
+#include "ir/author.h"
 #include "ir/printer.h"
 
 namespace rl::inspect {
@@ -10,7 +11,7 @@ Value origin_data(Symbol kind, const ir::Origin& origin) {
   return record({{"kind", to_string(kind)},
                  {"scope", origin.scope()},
                  {"chain", origin.chain()},
-                 {"source", origin.range.authored().location()}});
+                 {"source", authors_range(origin).location()}});
 }
 
 Value attributes_data(const ir::Node& node) {

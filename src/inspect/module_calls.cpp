@@ -97,8 +97,8 @@ ir::Vars traced_results(ir::Var* returned) {
   return results;
 }
 
-// An exported program has no calls, nor has an operator's body, but their nodes have frames. A call's results
-// are the tensors that its nodes make and later ones read.
+// An exported program has no calls, but its nodes have frames. A call's results are the tensors that its
+// nodes make and later ones read.
 class ExportedCalls {
  public:
   ExportedCalls(const Frames& inlined, std::vector<ModuleCall>& calls) : inlined_(inlined), calls_(calls) {}

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "inspect/data.h"
 #include "inspect/text.h"
+#include "ir/author.h"
 
 namespace rl::inspect {
 namespace {
@@ -35,7 +36,7 @@ void add_called_modules(Overview& overview) {
 
 Value located(Value fields, const ir::Origin& origin) {
   fields.dict().set("scope", origin.scope());
-  fields.dict().set("source", origin.range.authored().location());
+  fields.dict().set("source", authors_range(origin).location());
   return fields;
 }
 

@@ -5,6 +5,7 @@
 #include "base/escape.h"
 #include "inspect/overview.h"
 #include "inspect/text.h"
+#include "ir/author.h"
 
 namespace rl::inspect {
 namespace {
@@ -80,7 +81,7 @@ std::vector<Row> state_rows(const Survey& code, bool only_in_training) {
     if (change.only_in_training != only_in_training) continue;
     rows.push_back({change.attribute,
                     text("{} by {}", change.is_in_place ? "written in place" : "set", change.method),
-                    change.origin.range.authored().location()});
+                    authors_range(change.origin).location()});
   }
   return rows;
 }
@@ -89,7 +90,7 @@ std::vector<Row> finding_rows(const std::vector<Finding>& findings) {
   std::vector<Row> rows;
   for (const Finding& each : findings) {
     rows.push_back({each.what, each.user, "in " + shown_path(each.origin.scope()),
-                    each.origin.range.authored().location()});
+                    authors_range(each.origin).location()});
   }
   return rows;
 }

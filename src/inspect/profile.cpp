@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "inspect/paths.h"
+#include "ir/author.h"
 
 namespace rl::inspect {
 namespace {
@@ -20,41 +21,36 @@ const char* overhead_name(Event::Kind kind) {
   }
 }
 
+using OriginKey = std::tuple<const void*, const void*, uint32_t, uint32_t>;
+
+OriginKey key_of(const ir::Origin& origin) {
+  return {origin.frame.get(), origin.range.source.get(), origin.range.begin, origin.range.end};
+}
+
 // A plan holds the kernels that an operator expands to. Its origin leads back to what the author wrote.
 class WrittenOperators {
  public:
   explicit WrittenOperators(const ir::Graph& graph) {
     ir::for_each_node(graph.body(), [&](const ir::Node& node) {
       if (!node.origin.range.source || node.kind.str().starts_with("prim::")) return;
-      std::string_view& name = names_.try_emplace(key(node.origin), node.kind.str()).first->second;
+      std::string_view& name = names_.try_emplace(key_of(node.origin), node.kind.str()).first->second;
       if (name != node.kind.str()) name = {};
     });
   }
 
   std::string name_of(const runtime::Part& part) const {
-    const auto found = names_.find(key(part.origin));
+    const auto found = names_.find(key_of(part.origin));
     return std::string(found == names_.end() || found->second.empty() ? part.kind.str() : found->second);
   }
 
  private:
-  using Key = std::tuple<const void*, const void*, uint32_t, uint32_t>;
-  static Key key(const ir::Origin& origin) {
-    return {origin.frame.get(), origin.range.source.get(), origin.range.begin, origin.range.end};
-  }
-
-  std::map<Key, std::string_view> names_;  // empty where one place has several operators
+  std::map<OriginKey, std::string_view> names_;  // empty where one place has several operators
 };
 
 struct Line {
   std::string name = "(no source)";
   std::string text;
-  bool is_authors = false;
 };
-
-bool is_pytorchs(std::string file) {
-  std::ranges::replace(file, '\\', '/');
-  return file.find("-packages/torch/") != std::string::npos || file.find("/torch/nn/") != std::string::npos;
-}
 
 class Rows {
  public:
@@ -160,20 +156,11 @@ class Profiler {
     }
   }
 
-  // A line inside PyTorch says no more than the operator does, so the call that led there stands for it.
   const Line& line_of(const ir::Origin& origin) {
-    const Line* line = &line_at(origin.range);
-    for (const ir::Frame* frame = origin.frame.get(); frame && !line->is_authors; frame = frame->caller.get())
-      line = &line_at(frame->call_site);
-    return line->is_authors ? *line : line_at(origin.range);
-  }
-
-  const Line& line_at(const ir::SourceRange& range) {
-    const auto [found, is_new] = known_lines_.try_emplace({range.source.get(), range.begin});
-    if (is_new && range.source) {
-      const ir::SourceRange authored = range.authored();
-      const std::string& file = authored.source->name;
-      found->second = {text("{}:{}", file, authored.line_number()), authored.line_text(), !is_pytorchs(file)};
+    const auto [found, is_new] = known_lines_.try_emplace(key_of(origin));
+    if (is_new && origin.range.source) {
+      const ir::SourceRange range = authors_range(origin);
+      found->second = {text("{}:{}", range.source->name, range.line_number()), range.line_text()};
     }
     return found->second;
   }
@@ -216,7 +203,7 @@ class Profiler {
   Rows operators_;
   Rows lines_;
   Rows overhead_;
-  std::map<std::pair<const void*, uint32_t>, Line> known_lines_;
+  std::map<OriginKey, Line> known_lines_;
   std::vector<Open> open_;
   Profile profile_;
 };

@@ -46,7 +46,7 @@ const ir::Function& find_method(const ir::ClassType& type, std::string_view name
   if (const ir::Function* method = name.empty() ? script::call_method_of(type) : type.find_method(name))
     return *method;
   const std::string known = join(type.methods(), ", ", [](const auto& method) { return method->name(); });
-  fail("{} has no method '{}'; it has {}", type.short_name(), name.empty() ? "forward" : name,
+  fail("{} has no method '{}'; it has {}", type.short_name(), name.empty() ? "forward" : escape(name),
        known.empty() ? "none" : known);
 }
 
@@ -65,10 +65,12 @@ std::string code_of(const Subject& subject, const std::string& name) {
   const std::string method_name = module ? "forward" : name.substr(dot + 1);
   if (!module) module = dot == std::string::npos ? root : submodule(root, name.substr(0, dot));
   if (!module) fail("there is no module '{}'", escape(name.substr(0, dot)));
-  const ir::Function& method = find_method(ir::class_of(*module), method_name);
-  if (!method.definition.source)
-    fail("the file holds no source for {}, only its graph, which `graph` prints", method_name);
-  return escape_lines(dedented(method.definition));
+  // An exported program's submodules have no methods at all.
+  const ir::ClassType& type = ir::class_of(*module);
+  const ir::Function* method = type.methods().empty() ? nullptr : &find_method(type, method_name);
+  if (!method || !method->definition.source)
+    fail("the file holds no source for {}; `graph` prints what runs", escape(name));
+  return escape_lines(dedented(method->definition));
 }
 
 }  // namespace rl::inspect

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/escape.h"
+#include "ir/author.h"
 #include "ops/table.h"
 
 namespace rl::interp {
@@ -35,8 +36,7 @@ std::string use_of(const Missing& missing) {
   const ir::Origin& origin = missing.first->origin;
   const std::string scope = origin.scope().empty() ? "" : " in " + origin.scope();
   const std::string others = missing.uses > 1 ? text(", and {} more", missing.uses - 1) : "";
-  return escape(
-      text("  {}{} at {}{}", missing.first->kind, scope, origin.range.authored().location(), others));
+  return escape(text("  {}{} at {}{}", missing.first->kind, scope, authors_range(origin).location(), others));
 }
 
 // With the lines before and after them, these make six.

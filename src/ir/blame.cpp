@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/escape.h"
+#include "ir/author.h"
 
 namespace rl::ir {
 namespace {
@@ -62,7 +63,7 @@ std::string operands_line(std::span<const Shape> shapes, std::string_view cause)
 
 void blame(Error& error, const Node& node, std::span<const Value> operands) {
   if (error.fault()) return;
-  const SourceRange range = node.origin.range.authored();
+  const SourceRange range = authors_range(node.origin);
   Fault fault{.cause = error.what(),
               .operator_name = to_string(node.kind),
               .shapes = shapes_of(operands),

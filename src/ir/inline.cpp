@@ -180,12 +180,14 @@ class Inliner {
     for (size_t i = 0; i < inputs.size(); ++i) activation.copies[block.inputs[i]->id] = inputs[i];
     for (const Node* node : block.nodes) {
       Vars arguments = activation.copies_of(node->inputs);
-      builder_.origin = origin_of(*node, arguments, activation);
+      const Origin origin = builder_.origin = origin_of(*node, arguments, activation);
       if (node->kind == prim::CallMethod) arguments[0] = implementation_of(arguments[0]);
       const Callee callee = resolve(*node, arguments, activation.function.unit());
       const Vars outputs =
           callee.function ? copy_call(callee, arguments) : copy_node(*node, std::move(arguments), activation);
       for (size_t i = 0; i < outputs.size(); ++i) activation.copies[node->outputs[i]->id] = outputs[i];
+      if (activation.operator_origin && origin.frame != activation.operator_origin->frame)
+        note_call(origin.frame, outputs);
     }
     --depth_;
     return activation.copies_of(block.outputs);
@@ -196,6 +198,7 @@ class Inliner {
       return {activation.frame_under(node.origin.frame.get()), node.origin.range};
     const Origin& whole = *activation.operator_origin;
     for (const Var* argument : arguments) {
+      if (!argument->type->is(Type::Kind::Tensor)) continue;
       const Var* child = paths_.child_holding(argument, whole.scope());
       if (!child) continue;
       Frame frame{whole.frame, whole.range, *paths_.find(child), child->type->class_type()->short_name(),
@@ -203,6 +206,16 @@ class Inliner {
       return {std::make_shared<const Frame>(std::move(frame)), whole.range};
     }
     return whole;
+  }
+
+  // A node of an operator's body that stands for a submodule's call, which returns one value.
+  void note_call(const std::shared_ptr<const Frame>& frame, Vars results) {
+    if (results.size() != 1) {
+      Types types;
+      for (const Var* result : results) types.push_back(result->type);
+      results = builder_.add(prim::TupleConstruct, results, {Type::tuple(std::move(types))})->outputs;
+    }
+    calls_.push_back({frame, builder_.block, builder_.block->nodes.size(), std::move(results)});
   }
 
   Vars copy_operator_body(const Function& body, const Vars& arguments) {

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/escape.h"
+#include "ir/author.h"
 
 namespace rl::ir {
 namespace {
@@ -47,7 +48,9 @@ std::string_view relative_path(std::string_view path, const std::string& outer) 
 
 SourceRange SourceRange::authored() const {
   if (!source || !source->authored_at) return *this;
-  const SourceRange original = source->authored_at(begin);
+  SourceRange original = source->authored_at(begin);
+  // A function's name is recorded as a constant, which may have no place. The call's bracket has one.
+  if (!original.source && end > begin) original = source->authored_at(end - 1);
   return original.source ? original : *this;
 }
 
@@ -93,7 +96,7 @@ std::string Origin::place() const {
         escape(frame->path.empty() ? text("  in {}", function) : text("  in {} ({})", frame->path, function));
   }
   if (range.source) {
-    const SourceRange original = range.authored();
+    const SourceRange original = authors_range(*this);
     const std::string line = escape(shorten(original.line_text(), kLongestQuotedLine));
     lines += text("{}  at {}{}{}", frame ? "\n" : "", escape(original.location()), line.empty() ? "" : "   ",
                   line);

@@ -10,6 +10,7 @@
 #include "base/convert.h"
 #include "base/dict.h"
 #include "base/error.h"
+#include "ir/author.h"
 #include "ir/symbolic.h"
 #include "ir/text_syntax.h"
 #include "ir/unit.h"
@@ -144,7 +145,7 @@ std::string print_kind(Symbol kind) {
 std::string print_origin(const Origin& origin) {
   std::string comment;
   if (origin.range.source) {
-    const SourceRange range = origin.range.authored();
+    const SourceRange range = authors_range(origin);
     const std::string& file = range.source->name;
     const bool is_plain = std::ranges::all_of(file, [](char c) { return c > ' ' && c <= '~' && c != '"'; });
     comment = text(" {}{}", is_plain ? file : quoted(file), range.location().substr(file.size()));

@@ -82,10 +82,10 @@ def test_the_fast_path_of_a_layer_shows_its_submodules(form, norm_first, optimiz
     assert "aten::_transformer_encoder_layer_fwd" in str(relight.graph(model))
 
     result, seen = hooked(module, x)
-    expected = {path: seen[path] for path in ("0.norm1", "0.norm2", "0.linear1", "0.linear2")}
-    expected["0.self_attn"] = [seen["0.self_attn"][0][0]]
+    expected = {path: seen[path] for path in ("0.norm1", "0.norm2", "0.linear1", "0.linear2", "0.self_attn")}
     tapped, outputs = relight.tap(model, *expected)(x)
     assert_same((tapped, sorted(outputs.items())), (result, sorted(expected.items())))
+    assert_same(relight.tap(model, until="0.self_attn")(x)[0], seen["0.self_attn"][0])
     assert_same(relight.tap(model, until="0.linear1")(x)[0], seen["0.linear1"][0])
 
     (plan,) = relight.graph(model, x, check=True).to_dict()["graphs"]

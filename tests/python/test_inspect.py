@@ -9,7 +9,7 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 import relight
-from explained import HOSTILE_NAMES, Net, hostile, image, saved
+from explained import HOSTILE_NAMES, Net, Unit, hostile, image, saved
 from support import archive_of, rewritten
 
 WAYS = ["script", "trace", "export"]
@@ -210,6 +210,8 @@ def test_an_error_has_its_parts(how, optimize):
     error = raised.value
     assert (error.operator, error.scope) == ("aten::linear", "up.0.fc")
     assert error.shapes == [(2, 3, 4, 5), (4, 4), (4,)]
+    code = Unit.forward.__code__
+    assert error.source.startswith(f"{code.co_filename}:{code.co_firstlineno + 1}:")
     assert str(error).split("\n") == [
         f"linear: {error.cause}",
         "  in up.0.fc (Linear.forward)",

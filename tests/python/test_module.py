@@ -299,8 +299,9 @@ def test_inlined_nodes_know_their_instance_and_source(ours):
         return [node for node in method.inlined_graph.nodes() if node.kind == "aten::linear"]
 
     (node,) = linear_nodes(ours.forward)
+    assert node.scope == "body.0" and node.source.startswith(f"{__file__}:")
+    (node,) = linear_nodes(ours.body.forward)
     assert node.scope == "body.0" and "linear.py:" in node.source
-    assert [node.scope for node in linear_nodes(ours.body.forward)] == ["body.0"]
 
 
 def test_load_names_a_wrong_argument():

@@ -119,6 +119,21 @@ def test_scripted_nodes_point_to_the_authors_line():
     assert node.source == f"{__file__}:{inspect.getsourcelines(squash)[1] + 1}:11"
 
 
+class Functional(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(2, 2))
+
+    def forward(self, x):
+        return nn.functional.relu(self.body(x))
+
+
+@pytest.mark.parametrize(("kind", "column"), [("aten::relu", 15), ("aten::linear", 34)])
+def test_a_node_in_pytorchs_code_points_to_the_authors_call(kind, column):
+    (node,) = nodes_of(Functional(), kind)
+    assert node.source == f"{__file__}:{inspect.getsourcelines(Functional.forward)[1] + 1}:{column}"
+
+
 def test_traced_nodes_point_to_the_innermost_line_outside_pytorch():
     (node,) = nodes_of(torch.jit.trace(Block(), torch.ones(1, 2)), "aten::linear")
     assert node.source == f"{__file__}:{inspect.getsourcelines(Block.forward)[1] + 1}:0"

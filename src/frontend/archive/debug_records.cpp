@@ -14,6 +14,7 @@
 #include "base/limits.h"
 #include "frontend/archive/pickle.h"
 #include "frontend/archive/quote.h"
+#include "ir/author.h"
 
 namespace rl::archive {
 namespace {
@@ -52,7 +53,7 @@ std::optional<StackLine> telling_line(std::string_view stack) {
     stack.remove_prefix(std::min(first.size() + 1, stack.size()));
     const std::optional<StackLine> line = StackLine::parse(first);
     if (!line || (innermost && line->is_under("/torch/jit/"))) break;
-    if (!line->is_under("-packages/torch/") && !line->is_under("/torch/nn/")) return line;
+    if (!ir::is_pytorch_file(line->file)) return line;
     if (!innermost) innermost = line;
   }
   return innermost;
