@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "arguments.h"
+#include "results.h"
 
 namespace relight::cli {
 namespace {
@@ -66,7 +67,8 @@ std::string bench(const Call& call, double seconds) {
   if (call.json) {
     const nlohmann::json figures = {{"load_ms", load_ms},      {"first_call_ms", first_ms},
                                     {"calls", times.size()},   {"median_ms", median_ms},
-                                    {"min_ms", times.front()}, {"p99_ms", p99_ms}};
+                                    {"min_ms", times.front()}, {"p99_ms", p99_ms},
+                                    {"version", kJsonVersion}};
     return figures.dump() + "\n";
   }
   return fmt::format("median {} over {} calls (fastest {}, 99th percentile {})\nload {}, first call {}\n",

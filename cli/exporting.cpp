@@ -8,6 +8,7 @@
 #include "arguments.h"
 #include "literal.h"
 #include "relight/export.h"
+#include "results.h"
 
 namespace relight::cli {
 namespace {
@@ -66,7 +67,8 @@ std::string export_to(const Call& call, const Exporting& exporting) {
   std::vector<std::string> files;
   for (const std::filesystem::path& file : result.files) files.push_back(file.string());
   if (call.json) {
-    const nlohmann::json summary = {{"files", files}, {"notes", result.notes}, {"checked", result.checked}};
+    const nlohmann::json summary = {
+        {"files", files}, {"notes", result.notes}, {"checked", result.checked}, {"version", kJsonVersion}};
     return summary.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
   }
   for (const std::string& note : result.notes) std::cerr << "note: " << note << "\n";

@@ -179,7 +179,11 @@ std::string summary_text(const std::vector<Leaf>& leaves) {
 
 std::string summary_json(const std::vector<Leaf>& leaves, const std::vector<std::string>& files) {
   Json summary;
-  if (!files.empty()) summary["files"] = files;
+  if (files.empty()) {
+    summary["version"] = kJsonVersion;
+  } else {
+    summary["files"] = files;
+  }
   summary["results"] = Json::array();
   for (const Leaf& leaf : leaves) {
     Json json = leaf_json(leaf);

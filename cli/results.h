@@ -14,6 +14,9 @@ struct Leaf {
 
 std::vector<Leaf> leaves_of(const Value& result, const std::string& name = "result");
 
+// Of what run, bench and export print with --json.
+constexpr int kJsonVersion = 1;
+
 std::string summary_text(const std::vector<Leaf>& leaves);
 // Each is one line, without its end. `files` are those of one input among many.
 std::string summary_json(const std::vector<Leaf>& leaves, const std::vector<std::string>& files = {});

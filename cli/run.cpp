@@ -126,8 +126,8 @@ class Runner {
         if (call_.json) summary = failure_json(error.what(), input.files);
       }
       if (call_.json) {
-        summary =
-            (done == 0 ? "{\"inputs\":[\n" : "") + summary + (done + 1 < inputs.size() ? ",\n" : "\n]}\n");
+        if (done == 0) summary = fmt::format("{{\"version\":{},\"inputs\":[\n{}", kJsonVersion, summary);
+        summary += done + 1 < inputs.size() ? ",\n" : "\n]}\n";
       }
       if (!(std::cout << summary << std::flush)) throw Error("cannot write to standard output");
     }
