@@ -26,7 +26,8 @@ Value summed_to(const Value& gradient, const ir::Shape& given, const ir::Shape& 
   Sizes axes;
   for (int64_t axis = 0; axis < std::ssize(given); ++axis) {
     const ir::Dim size = axis < added ? 1 : wanted[axis - added];
-    if (given[axis] == size) continue;
+    // Summing an axis that happens to have size 1 changes nothing, and saves a guard.
+    if (size.same_as(1) ? given[axis].same_as(1) : given[axis] == size) continue;
     RL_ASSERT(size == 1);
     axes.push_back(axis);
   }
