@@ -44,20 +44,30 @@ PROGRAMS = {
     "branch on a size": "return x + 1 if x.size(0) > 3 else x - 1",
     "broadcast": "return x + y[:1], x[:, None] * y[None]",
     "short slices": "a = x[-3:]\nreturn a, a.size(0), x[2:].sum(), x[::2].flatten()",
-    "write through views": "b = x * 2\nb.view(-1, 2).t()[1].add_(1.0)\nb[:, 1:3] = 0.5\nb.diagonal().zero_()\nreturn b",
+    "write through views": (
+        "b = x * 2\nb.view(-1, 2).t()[1].add_(1.0)\nb[:, 1:3] = 0.5\nb.diagonal().zero_()\nreturn b"
+    ),
     "write in a branch": "b = x.clone()\nv = b[0]\nif bool(y[0, 0] > 0):\n    b.mul_(3.0)\nreturn v",
     "write in a loop": "b = torch.zeros_like(x)\nfor i in range(x.size(0)):\n    b[i] = x[i] * i\nreturn b",
-    "growing list": "o = [x[0]]\nfor i in range(y.size(0)):\n    o.append(o[-1] + y[i])\nreturn torch.stack(o), len(o)",
+    "growing list": (
+        "o = [x[0]]\nfor i in range(y.size(0)):\n    o.append(o[-1] + y[i])\nreturn torch.stack(o), len(o)"
+    ),
     "while": "n = 0\nwhile float(x.abs().max()) > 0.01:\n    x = x / 2\n    n += 1\nreturn x, n",
     "exits": (
         "t = x[0]\nfor i in range(y.size(0)):\n    k = float(y[i, 0])\n    if k < -0.5:\n        continue\n"
         "    if k > 1.0:\n        return -t\n    t = t + y[i]\n    if k > 0.5:\n        break\nreturn t"
     ),
     "masks": "a = x[x > 0]\nreturn a, a.numel(), (y > 0).nonzero(), torch.sort(a)[0]",
-    "optional": "o: Optional[Tensor] = None\nif bool(x[0, 0] > 0):\n    o = x\nreturn x * 0 if o is None else o + 1",
+    "optional": (
+        "o: Optional[Tensor] = None\nif bool(x[0, 0] > 0):\n    o = x\nreturn x * 0 if o is None else o + 1"
+    ),
     "split": "return torch.cat(x.split(2), 0), x.chunk(2, 1)[1]",
-    "numbers": "return x / x.size(0) ** 0.5, torch.arange(y.size(0) // 2), max(x.size(0), 3), x.size(0) % 3 == 1",
-    "constants": "return x.clamp(max=float('inf')), x.masked_fill(x > 0, float('nan')), x.long() + 9007199254740993",
+    "numbers": (
+        "return x / x.size(0) ** 0.5, torch.arange(y.size(0) // 2), max(x.size(0), 3), x.size(0) % 3 == 1"
+    ),
+    "constants": (
+        "return x.clamp(max=float('inf')), x.masked_fill(x > 0, float('nan')), x.long() + 9007199254740993"
+    ),
     "structure": "return {'a': [x, y], 'b': [y.t()]}, (None, 'text', 2.5)",
 }
 
@@ -69,6 +79,17 @@ def test_holds_for_unseen_sizes_and_values(name, export, optimize):
     calls = [(R(rows, 4), R(others, 4)) for rows in (1, 2, 3, 5, 8) for others in (1, 4, 7)]
     assert_runs_alike(path, module, calls, optimize)
     assert json.loads(path.read_text())["notes"] == []
+
+
+def test_a_gradient_becomes_nodes(export, optimize):
+    module = method(
+        "p = x.detach().requires_grad_(True)\n"
+        "slope = torch.autograd.grad([((p[:, None] - p[None]) * y + 1).sin().sum()], [p])[0]\n"
+        "assert slope is not None\nreturn slope"
+    )
+    loaded = relight.load(export(module, (R(1, 4), R(4)), (R(2, 4), R(4))), optimize=optimize)
+    x, y = R(5, 4), R(4)
+    assert_same(loaded(x, y), module(x, y))
 
 
 class Streaming(nn.Module):

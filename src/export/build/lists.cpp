@@ -78,6 +78,15 @@ std::optional<Value> Evaluator::list_operator(const ops::Operator& op, const Val
   if (name == "cat" || name == "concat" || name == "concatenate")
     return join_tensors(ops::table().get("aten::cat"), arguments);
   if (name == "stack" || name == "tensor") return join_tensors(op, arguments);
+  if ((name == "eq" || name == "ne") && op.overload == "int_list" && !runtime_items_of(arguments[1])) {
+    const size_t length = arguments[1].items().size();
+    return fork(call("aten::eq.int", {call("aten::len.t", {list}), length}), [&](bool fits) -> Values {
+      if (!fits) return {name == "ne"};
+      Values items;
+      for (size_t index = 0; index < length; ++index) items.push_back(list_item(list, index));
+      return {apply(op, {Value::list(std::move(items)), arguments[1]})};
+    })[0];
+  }
   const bool grows = name == "append" || name == "extend" || name == "add_";
   if (!list.is_list() || !(grows || name == "add" || name == "list" || name == "copy"))
     cannot_export("the graph cannot do this with a list whose length varies");
