@@ -20,8 +20,9 @@ std::pair<std::string, std::string> split_at_last(const std::string& word, char 
   return {word.substr(0, place), word.substr(place + 1)};
 }
 
-std::vector<std::vector<Value>> examples_of(const Call& call) {
-  std::vector<std::vector<std::string>> groups(call.arguments.empty() ? 0 : 1);
+// Every example gets the keywords, with random tensors of its own.
+void add_examples(const Call& call, ExportOptions& options) {
+  std::vector<std::vector<std::string>> groups(call.arguments.empty() && call.keywords.empty() ? 0 : 1);
   for (const std::string& word : call.arguments) {
     if (word == "+") {
       groups.emplace_back();
@@ -29,21 +30,34 @@ std::vector<std::vector<Value>> examples_of(const Call& call) {
       groups.back().push_back(word);
     }
   }
-  std::vector<std::vector<Value>> examples;
   Call example = call;
   for (const std::vector<std::string>& words : groups) {
     example.arguments = words;
     auto [arguments, keywords] = parse_arguments(example);
-    if (!keywords.empty())
-      throw Error("an example cannot skip a parameter to give '" + keywords[0].name + "'");
-    examples.push_back(std::move(arguments));
+    options.examples.push_back(std::move(arguments));
+    options.keywords.push_back(std::move(keywords));
     ++example.seed;
   }
-  return examples;
+}
+
+// An example may come from JSON or safetensors, which an export writes too.
+void protect_example_files(const Call& call, const std::filesystem::path& output) {
+  std::filesystem::path weights = output;
+  weights.replace_extension(output.extension() == ".json" ? ".graph.safetensors" : ".safetensors");
+  std::vector<std::string> words = call.arguments;
+  for (const std::string& keyword : call.keywords) words.push_back(split_keyword(keyword).second);
+  for (const std::string& word : words) {
+    for (const std::filesystem::path& input : files_named_in(word)) {
+      std::error_code ignored;
+      if (equivalent(input, output, ignored) || (output.extension() != ".onnx" && equivalent(input, weights, ignored)))
+        throw Error(fmt::format("cannot write {}: that would overwrite the input {}", output.string(), input.string()));
+    }
+  }
 }
 
 ExportOptions options_of(const Call& call, const Exporting& exporting) {
-  ExportOptions options{.examples = examples_of(call), .opset = exporting.opset};
+  ExportOptions options{.opset = exporting.opset};
+  add_examples(call, options);
   for (const std::string& word : exporting.layouts)
     options.layouts.insert(split_at_last(word, '=', "NAME=LAYOUT"));
   for (const std::string& word : exporting.dynamic_dims) {
@@ -58,8 +72,9 @@ ExportOptions options_of(const Call& call, const Exporting& exporting) {
 }  // namespace
 
 std::string export_to(const Call& call, const Exporting& exporting) {
-  if (!call.method.empty() || !call.keywords.empty())
-    throw SyntaxError("export takes no --method and no --keyword: give forward's arguments in order");
+  if (!call.method.empty() && call.method != "forward")
+    throw SyntaxError("export takes no --method but forward");
+  protect_example_files(call, exporting.output);
   const ExportOptions options = options_of(call, exporting);
   for (const std::string& plugin : call.plugins) load_plugin(plugin);
   const ExportResult result =

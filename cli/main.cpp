@@ -188,7 +188,12 @@ class CommandLine {
     CLI::App& command =
         add("export", "Write PyTorch source, ONNX or the layer graph; put + between two examples",
             [this] { return export_to(call_, exporting_); });
-    command.add_option("output", exporting_.output, "NAME.py, NAME.onnx or NAME.json")->required();
+    command.add_option("output", exporting_.output, "NAME.py, NAME.onnx or NAME.json")
+        ->required()
+        ->check([](const std::string& path) {
+          const bool is_known = path.ends_with(".py") || path.ends_with(".onnx") || path.ends_with(".json");
+          return is_known ? "" : "must end in .py, .onnx or .json";
+        });
     command
         .add_option("--dynamic", exporting_.dynamic_dims,
                     "A size that may vary, as x:0=batch (may be repeated)")

@@ -15,6 +15,8 @@ struct ExportOptions {
   std::map<std::string, std::string> layouts;
   // For ONNX. Zero means the default.
   int opset = 0;
+  // Further arguments by name. Each list goes with the example in its place.
+  std::vector<std::vector<Keyword>> keywords;
 };
 
 struct ExportResult {

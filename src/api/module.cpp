@@ -11,7 +11,6 @@
 #include "base/parallel.h"
 #include "base/system.h"
 #include "export/json.h"
-#include "export/lower.h"
 #include "frontend/archive/zip.h"
 #include "frontend/pt2/pt2.h"
 #include "frontend/script/compiler.h"
@@ -75,7 +74,7 @@ relight::Object read_model(const Source& source, const relight::Options& options
 relight::Object read_layer_graph(const std::filesystem::path& path, const relight::Options& options) {
   const runtime::Options valid = checked(options);
   const layers::SavedGraph saved = layers::read_json(path);
-  relight::Object module = start(layers::lower(saved.graph), valid);
+  relight::Object module = start(saved.model, valid);
   Access::owner(module)->model->files = {std::filesystem::absolute(path),
                                          std::filesystem::absolute(saved.weights)};
   return module;

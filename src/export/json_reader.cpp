@@ -3,8 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "export/json.h"
-#include "export/safetensors.h"
+#include "export/lower.h"
 #include "frontend/archive/quote.h"
+#include "ir/verifier.h"
 #include "ops/table.h"
 
 namespace rl::layers {
@@ -21,51 +22,114 @@ template <class... Ts>
   fail("malformed layer graph: {}", text(pattern, values...));
 }
 
-const std::string& string_of(const Json& json) { return json.get_ref<const std::string&>(); }
-const Json::array_t& list_of(const Json& json) { return json.get_ref<const Json::array_t&>(); }
+void expect(bool fits, std::string_view wanted, const Json& json) {
+  if (!fits)
+    malformed("expected {}, got {}", wanted,
+              json.is_structured() ? text("an {}", json.type_name()) : quote(json.dump()));
+}
+
+const std::string& string_of(const Json& json) {
+  expect(json.is_string(), "a string", json);
+  return json.get_ref<const std::string&>();
+}
+
+const Json::array_t& list_of(const Json& json) {
+  expect(json.is_array(), "an array", json);
+  return json.get_ref<const Json::array_t&>();
+}
+
+const Json::object_t& members_of(const Json& json) {
+  expect(json.is_object(), "an object", json);
+  return json.get_ref<const Json::object_t&>();
+}
+
+const Json& member(const Json& object, const char* key) {
+  if (!members_of(object).contains(key)) malformed("the key '{}' is missing", key);
+  return object[key];
+}
+
+// Where keys may be left out, a misspelt one would silently change the meaning.
+void allow_keys(const Json& object, std::initializer_list<std::string_view> keys) {
+  for (const auto& [key, value] : members_of(object)) {
+    if (std::ranges::count(keys, key) == 0) malformed("the key {} has no meaning here", quote(key));
+  }
+}
 
 std::string optional_string(const Json& object, const char* key) {
   return object.contains(key) ? string_of(object[key]) : "";
 }
 
+bool bool_of(const Json& json) {
+  expect(json.is_boolean(), "true or false", json);
+  return json.get<bool>();
+}
+
 int64_t int_of(const Json& json) {
-  if (!json.is_number_integer() || (json.is_number_unsigned() && json.get<uint64_t>() > INT64_MAX))
-    malformed("expected a 64-bit int");
+  expect(json.is_number_integer() && !(json.is_number_unsigned() && json.get<uint64_t>() > INT64_MAX),
+         "a 64-bit int", json);
   return json.get<int64_t>();
+}
+
+int64_t size_of(const Json& json) {
+  expect(int_of(json) >= 0, "a size", json);
+  return int_of(json);
 }
 
 double float_of(const Json& json) {
   if (json == "nan") return NAN;
-  return json == "inf" ? HUGE_VAL : json == "-inf" ? -HUGE_VAL : json.get<double>();
+  if (json == "inf" || json == "-inf") return json == "inf" ? HUGE_VAL : -HUGE_VAL;
+  expect(json.is_number(), "a float", json);
+  return json.get<double>();
 }
 
 Value constant_of(const Json& json) {
   if (json.is_null()) return {};
-  if (json.contains("bool")) return json["bool"].get<bool>();
-  if (json.contains("int")) return int_of(json["int"]);
-  if (json.contains("float")) return float_of(json["float"]);
-  if (json.contains("complex"))
-    return Complex{float_of(json["complex"].at(0)), float_of(json["complex"].at(1))};
-  if (json.contains("str")) return string_of(json["str"]);
-  if (json.contains("device")) return Value::device(string_of(json["device"]));
-  if (!json.contains("ints")) malformed("expected a value's name or a typed constant");
+  expect(json.is_object() && json.size() == 1, R"(a value's name or a typed constant such as {"int": 3})",
+         json);
+  const auto& [tag, contents] = *members_of(json).begin();
+  if (tag == "bool") return bool_of(contents);
+  if (tag == "int") return int_of(contents);
+  if (tag == "float") return float_of(contents);
+  if (tag == "str") return string_of(contents);
+  if (tag == "device") return Value::device(string_of(contents));
+  if (tag == "complex") {
+    expect(list_of(contents).size() == 2, "a real and an imaginary part", contents);
+    return Complex{float_of(contents[0]), float_of(contents[1])};
+  }
+  if (tag != "ints") malformed("{} is no type of constant", quote(tag));
   Values items;
-  for (const Json& item : list_of(json["ints"])) items.emplace_back(int_of(item));
+  for (const Json& item : list_of(contents)) items.emplace_back(int_of(item));
   return Value::list(std::move(items));
 }
 
 Type type_of(const Json& json) {
-  const std::string& kind = string_of(json.at("kind"));
+  const std::string& kind = string_of(member(json, "kind"));
   if (kind != "tensor" && kind != "number") malformed("{} is no kind of value", quote(kind));
-  const std::string& name = string_of(json.at("dtype"));
+  const std::string& name = string_of(member(json, "dtype"));
   const DType* dtype = std::ranges::find(kAllDTypes, name, [](DType each) { return to_string(each); });
   if (dtype == std::end(kAllDTypes)) malformed("{} is no dtype", quote(name));
-  Type type{
-      kind == "tensor" ? Type::Kind::Tensor : Type::Kind::Number, *dtype, {}, json.value("list", false)};
-  if (kind == "number") return type;
-  for (const Json& size : list_of(json.at("shape")))
-    type.sizes.push_back(size.is_string() ? Size{0, string_of(size)} : Size{int_of(size)});
+  Type type{.dtype = *dtype, .is_list = json.contains("list") && bool_of(json["list"])};
+  if (kind == "number") {
+    expect(name == "bool" || name == "int64" || name == "float64", "bool, int64 or float64 for a number",
+           json["dtype"]);
+    type.kind = Type::Kind::Number;
+    return type;
+  }
+  for (const Json& size : list_of(member(json, "shape")))
+    type.sizes.push_back(size.is_string() ? Size{0, string_of(size)} : Size{size_of(size)});
   return type;
+}
+
+// A list with no value in it is a constant.
+Operand folded(Operand operand) {
+  if (operand.kind != Operand::Kind::List) return operand;
+  Values constants;
+  for (Operand& item : operand.items) {
+    item = folded(std::move(item));
+    if (item.is_constant()) constants.push_back(item.constant);
+  }
+  return constants.size() == operand.items.size() ? Operand::literal(Value::list(std::move(constants)))
+                                                  : operand;
 }
 
 // `location` is like "model.py:12:15".
@@ -85,10 +149,10 @@ ir::SourceRange range_of(std::string location, const std::string& line) {
 }
 
 const ops::Operator& operator_for(const Json& json) {
-  const std::string& name = string_of(json.at("type"));
+  const std::string& name = string_of(member(json, "type"));
   try {
     const ops::Operator& op = ops::table().get(name);
-    if (!op.variadic && std::ranges::none_of(op.parameters, &ir::Parameter::written)) return op;
+    if (is_in_json_format(op)) return op;
   } catch (const Error&) {
     if (json.contains("schema"))
       fail("the graph needs the plugin operator {}: {}", quote(name), quote(string_of(json["schema"])));
@@ -97,34 +161,62 @@ const ops::Operator& operator_for(const Json& json) {
   malformed("{} cannot be a node", quote(name));
 }
 
+using Weights = std::map<std::string, Tensor>;
+
 class Decoder {
  public:
-  Decoder(Graph& graph, const exporting::Safetensors& weights, std::string weights_name)
-      : graph_(graph), weights_(weights), weights_name_(std::move(weights_name)) {}
+  Decoder(const Weights& weights, std::string weights_name)
+      : weights_(weights), weights_name_(std::move(weights_name)) {}
 
-  void read(const Json& json) {
-    graph_.name = string_of(json.at("name"));
-    top_ = std::make_shared<const ir::Frame>(ir::Frame{.class_name = graph_.name, .method = "forward"});
-    for (const Json& value : list_of(json.at("values"))) add_value(value);
-    for (const Json& symbol : list_of(json.at("symbols")))
-      graph_.symbols.push_back({.name = string_of(symbol.at("name")), .least = int_of(symbol.at("least"))});
-    for (const Json& parameter : list_of(json.at("parameters")))
-      graph_.parameters.push_back(
-          {string_of(parameter.at("name")), operand(parameter.at("contents"), 0, /*defines=*/true)});
-    for (const Json& state : list_of(json.at("states"))) {
-      const ValueId input = define(state.at("input"));
-      graph_.states.push_back({string_of(state.at("path")), input, stored(graph_.values[input])});
+  archive::Archive model_of(const Json& json) {
+    try {
+      read(json);
+    } catch (const Error& error) {
+      fail("{}{}", error.what(), place_.empty() ? "" : "\n  in " + place_);
     }
-    for (const Json& each : list_of(json.at("nodes"))) graph_.body.nodes.push_back(node(each, 0));
-    graph_.result = operand(json.at("result"), 0);
-    for (size_t i = 0; i < graph_.states.size(); ++i)
-      graph_.states[i].next = argument(json["states"][i].at("next"));
+    archive::Archive model = lower(graph_, defaults_);
+    ir::verify(ir::class_of(model.root.object()).find_method("forward")->graph());
+    return model;
   }
 
  private:
+  void read(const Json& json) {
+    graph_.name = string_of(member(json, "name"));
+    top_ = std::make_shared<const ir::Frame>(ir::Frame{.class_name = graph_.name, .method = "forward"});
+    const auto section = [&](const char* key) -> const Json& {
+      place_.clear();
+      const Json& contents = member(json, key);
+      place_ = text("'{}'", key);
+      return contents;
+    };
+    for (const Json& value : list_of(section("values"))) add_value(value);
+    for (const Json& symbol : list_of(section("symbols")))
+      graph_.symbols.push_back({.name = enter("symbol", symbol), .least = size_of(member(symbol, "least"))});
+    for (const Json& parameter : list_of(section("parameters"))) add_parameter(parameter);
+    for (const Json& state : list_of(section("states"))) {
+      const std::string& path = enter("state", state, "path");
+      const ValueId input = define(member(state, "input"));
+      graph_.states.push_back({path, input, stored(graph_.values[input])});
+    }
+    for (const Json& each : list_of(section("nodes"))) graph_.body.nodes.push_back(node(each, 0));
+    graph_.result = operand(section("result"), 0);
+    for (size_t i = 0; i < graph_.states.size(); ++i) {
+      enter("state", json["states"][i], "path");
+      graph_.states[i].next = argument(member(json["states"][i], "next"));
+    }
+  }
+
+  // Gives the entry's name, which errors show from now on.
+  const std::string& enter(std::string_view kind, const Json& entry, const char* key = "name") {
+    place_ = text("a {}", kind);
+    const std::string& name = string_of(member(entry, key));
+    place_ = text("{} {}", kind, quote(name));
+    return name;
+  }
+
   Tensor stored(const ValueInfo& value) const {
-    const auto found = weights_.tensors.find(value.name);
-    if (found == weights_.tensors.end()) fail("{} lacks the tensor {}", weights_name_, quote(value.name));
+    const auto found = weights_.find(value.name);
+    if (found == weights_.end()) fail("{} lacks the tensor {}", weights_name_, quote(value.name));
     const Tensor& tensor = found->second;
     const auto fits = [](const Size& size, int64_t real) {
       return !size.is_constant() || size.value == real;
@@ -141,7 +233,8 @@ class Decoder {
   }
 
   void add_value(const Json& json) {
-    ValueInfo value{string_of(json.at("name")), type_of(json), optional_string(json, "layout")};
+    ValueInfo value{enter("value", json), type_of(json), optional_string(json, "layout")};
+    allow_keys(json, {"name", "kind", "dtype", "shape", "list", "layout", "role"});
     if (json.contains("role")) {
       const auto* role = std::ranges::find(kRoleNames, string_of(json["role"]));
       if (role == std::begin(kRoleNames) || role == std::end(kRoleNames) ||
@@ -155,6 +248,26 @@ class Decoder {
     is_defined_.push_back(bool(value.data));
     is_visible_.push_back(bool(value.data));
     graph_.values.push_back(std::move(value));
+  }
+
+  void add_parameter(const Json& json) {
+    const std::string& name = enter("parameter", json);
+    allow_keys(json, {"name", "contents", "default"});
+    if (std::ranges::count(graph_.parameters, name, &Parameter::name))
+      malformed("{} is listed twice", quote(name));
+    graph_.parameters.push_back({name, operand(member(json, "contents"), 0, /*defines=*/true)});
+    if (json.contains("default")) defaults_[name] = default_of(operand(json["default"], 0));
+  }
+
+  Value default_of(const Operand& operand) const {
+    if (operand.is_constant()) return operand.constant;
+    if (operand.is_value() && graph_.values[operand.value].data) return graph_.values[operand.value].data;
+    if (operand.is_value() || operand.kind == Operand::Kind::Dict)
+      malformed("a default can hold only constants, weights, lists and tuples");
+    Values items;
+    for (const Operand& item : operand.items) items.push_back(default_of(item));
+    return operand.kind == Operand::Kind::List ? Value::list(std::move(items))
+                                               : Value::tuple(std::move(items));
   }
 
   ValueId id_of(const Json& name) const {
@@ -182,10 +295,15 @@ class Decoder {
                                     {"tuple", Operand::Kind::Tuple},
                                     {"dict", Operand::Kind::Dict}}) {
       if (!json.contains(tag)) continue;
+      allow_keys(json, {tag, "keys", "name"});
       Operand whole{.kind = kind, .tuple_name = optional_string(json, "name")};
       for (const Json& item : list_of(json[tag])) whole.items.push_back(operand(item, depth + 1, defines));
       if (whole.items.empty() || (kind != Operand::Kind::Dict && whole.tuple_name.empty())) return whole;
-      for (const Json& key : list_of(json.at("keys"))) whole.keys.push_back(constant_of(key));
+      for (const Json& key : list_of(member(json, "keys"))) {
+        const Value constant = constant_of(key);
+        expect(constant.is_string() || (constant.is_number() && kind == Operand::Kind::Dict), "a key", key);
+        whole.keys.push_back(constant);
+      }
       if (whole.keys.size() != whole.items.size())
         malformed("{} keys do not fit {} items", whole.keys.size(), whole.items.size());
       return whole;
@@ -193,7 +311,7 @@ class Decoder {
     return Operand::literal(constant_of(json));
   }
 
-  Operand argument(const Json& json) { return operand(json, 0); }
+  Operand argument(const Json& json) { return folded(operand(json, 0)); }
 
   Operands arguments(const Json& json) {
     Operands all;
@@ -201,20 +319,36 @@ class Decoder {
     return all;
   }
 
-  Operand argument_for(const ir::Parameter& parameter, const Json& node) {
+  Operands named_arguments(const ops::Operator& op, const Json& node) {
+    std::map<std::string, const Json*> given;
     for (const char* section : {"inputs", "weights", "attributes"}) {
-      if (node.contains(section) && node[section].contains(parameter.name))
-        return argument(node[section][parameter.name]);
+      if (!node.contains(section)) continue;
+      for (const auto& [name, value] : members_of(node[section])) {
+        if (std::ranges::count(op.parameters, name, &ir::Parameter::name) == 0)
+          malformed("{} has no parameter {}", op.name, quote(name));
+        if (!given.try_emplace(name, &value).second) malformed("the argument {} is given twice", quote(name));
+      }
     }
-    malformed("node {} lacks the argument {}", quote(string_of(node.at("name"))), parameter.name);
+    Operands all;
+    for (const ir::Parameter& parameter : op.parameters) {
+      const auto found = given.find(parameter.name);
+      // A file stays good when PyTorch adds a parameter.
+      if (found == given.end() && !parameter.default_value)
+        malformed("the argument '{}' is missing", parameter.name);
+      all.push_back(found == given.end() ? Operand::literal(*parameter.default_value)
+                                         : argument(*found->second));
+    }
+    return all;
   }
 
   Block block(const Json& json, int depth) {
     if (depth > kMaxDepth) malformed("blocks nest more than {} deep", kMaxDepth);
     Block inner;
-    for (const Json& input : list_of(json.at("inputs"))) inner.inputs.push_back(define(input));
-    for (const Json& each : list_of(json.at("nodes"))) inner.nodes.push_back(node(each, depth));
-    inner.outputs = arguments(json.at("outputs"));
+    const std::string owner = place_;
+    for (const Json& input : list_of(member(json, "inputs"))) inner.inputs.push_back(define(input));
+    for (const Json& each : list_of(member(json, "nodes"))) inner.nodes.push_back(node(each, depth));
+    place_ = owner;
+    inner.outputs = arguments(member(json, "outputs"));
     for (const ValueId input : inner.inputs) is_visible_[input] = false;
     for (const Node& each : inner.nodes) {
       for (const ValueId output : each.outputs) is_visible_[output] = false;
@@ -245,21 +379,21 @@ class Decoder {
                                                             {"loop", Node::Kind::Loop},
                                                             {"list", Node::Kind::List},
                                                             {"check", Node::Kind::Check}};
-    Node made{.name = string_of(json.at("name"))};
-    if (const auto kind = kinds.find(string_of(json.at("type"))); kind != kinds.end()) {
+    Node made{.name = enter("node", json)};
+    allow_keys(json, {"name", "type", "scope", "inputs", "weights", "attributes", "outputs", "blocks",
+                      "schema", "class", "method", "source", "line"});
+    if (const auto kind = kinds.find(string_of(member(json, "type"))); kind != kinds.end()) {
       made.kind = kind->second;
-      made.arguments = arguments(json.at("inputs"));
+      made.arguments = arguments(member(json, "inputs"));
     } else {
       made.op = &operator_for(json);
-      for (const ir::Parameter& parameter : made.op->parameters)
-        made.arguments.push_back(argument_for(parameter, json));
+      made.arguments = named_arguments(*made.op, json);
     }
     if (json.contains("blocks")) {
       for (const Json& inner : list_of(json["blocks"])) made.blocks.push_back(block(inner, depth + 1));
     }
-    for (const Json& output : list_of(json.at("outputs"))) made.outputs.push_back(define(output));
-    if (!is_well_formed(made))
-      malformed("node {} has the wrong number of inputs, outputs or blocks", quote(made.name));
+    for (const Json& output : list_of(member(json, "outputs"))) made.outputs.push_back(define(output));
+    if (!is_well_formed(made)) malformed("the number of inputs, outputs or blocks is wrong");
     const ir::Frame frame{top_,
                           {},
                           optional_string(json, "scope"),
@@ -270,9 +404,11 @@ class Decoder {
     return made;
   }
 
-  Graph& graph_;
-  const exporting::Safetensors& weights_;
+  const Weights& weights_;
   std::string weights_name_;
+  Graph graph_;
+  Defaults defaults_;
+  std::string place_;
   std::shared_ptr<const ir::Frame> top_;
   std::map<std::string, ValueId> ids_;
   std::vector<bool> is_defined_;
@@ -282,20 +418,22 @@ class Decoder {
 SavedGraph read_document(const Json& json, const std::filesystem::path& folder) {
   if (!json.contains("format") || json["format"] != kJsonFormat)
     fail("this JSON is no layer graph: its \"format\" must be \"{}\"", kJsonFormat);
-  if (const int64_t version = int_of(json.at("version")); version != kJsonVersion)
+  if (const int64_t version = int_of(member(json, "version")); version != kJsonVersion)
     fail("the layer graph's version is {}, but this Relight reads version {}", version, kJsonVersion);
-  const std::string& name = string_of(json.at("weights").at("file"));
-  if (name.find_first_of(std::string_view("/\\\0", 3)) != std::string::npos)
+  const Json& entry = member(json, "weights");
+  const std::string& name = string_of(member(entry, "file"));
+  if (name.find_first_of(std::string_view("/\\\0", 3)) != std::string::npos || name.empty() || name == ".." ||
+      std::filesystem::path(name).has_root_name())
     malformed("the weights must lie beside it, not at {}", quote(name));
-  SavedGraph saved{.weights = folder / name};
-  const exporting::Safetensors weights = exporting::read_safetensors(saved.weights);
-  // Weights that another program saved have no fingerprint, and need only fit.
-  const auto fingerprint = weights.metadata.find("fingerprint");
-  if (fingerprint != weights.metadata.end() &&
-      fingerprint->second != string_of(json["weights"].at("fingerprint")))
-    fail("the weights in {} are those of another export", quote(name));
-  Decoder(saved.graph, weights, quote(name)).read(json);
-  return saved;
+  const exporting::Safetensors weights = exporting::read_safetensors(folder / name);
+  // Weights that another program saved have no checksum, and need only fit.
+  if (const auto checksum = weights.metadata.find("checksum"); checksum != weights.metadata.end()) {
+    if (checksum->second != checksum_of(weights.tensors))
+      fail("the weights in {} are damaged: they do not match their checksum", quote(name));
+    if (checksum->second != string_of(member(entry, "checksum")))
+      fail("the weights in {} are those of another export", quote(name));
+  }
+  return {Decoder(weights.tensors, quote(name)).model_of(json), folder / name};
 }
 
 }  // namespace
@@ -324,14 +462,21 @@ bool is_json_file(const std::filesystem::path& path) {
 
 SavedGraph read_json(const std::filesystem::path& path) {
   try {
-    try {
-      return read_document(Json::parse(std::ifstream(path, std::ios::binary)), path.parent_path());
-    } catch (const Json::exception& error) {
-      malformed("{}", error.what());
-    }
-  } catch (Error& error) {
-    error.locate("", text("  in {}", path.string()));
-    throw;
+    return read_document(Json::parse(std::ifstream(path, std::ios::binary)), path.parent_path());
+  } catch (const Json::exception& error) {
+    const std::string_view message = error.what();
+    // The library's code for the error comes first, in brackets.
+    fail("malformed layer graph: {}\n  in {}", message.substr(message.find(']') + 2), path.string());
+  } catch (const Error& error) {
+    fail("{}\n  in {}", error.what(), path.string());
+  }
+}
+
+void check_json(std::string_view document, const std::map<std::string, Tensor>& weights) {
+  try {
+    Decoder(weights, "the weights' file").model_of(Json::parse(document));
+  } catch (const Error& error) {
+    fail("cannot export: the file could not be loaded again: {}", error.what());
   }
 }
 

@@ -1,12 +1,9 @@
 #include <cmath>
-#include <cstring>
 #include <nlohmann/json.hpp>
 #include <ostream>
 
-#include "base/convert.h"
 #include "export/build.h"
 #include "export/json.h"
-#include "export/safetensors.h"
 #include "ir/author.h"
 #include "ops/custom.h"
 
@@ -15,16 +12,48 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-// The well-known layers, and the operators whose parts would run more slowly than the whole.
-bool is_layer(const Graph& /*graph*/, const Node& node) {
-  constexpr std::string_view kNames =
-      " conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d matmul mm addmm baddbmm bilinear einsum"
-      " batch_norm group_norm instance_norm scaled_dot_product_attention _native_multi_head_attention"
-      " _transformer_encoder_layer_fwd lstm gru rnn_tanh rnn_relu embedding embedding_bag prelu selu celu glu log_sigmoid"
-      " pad pixel_shuffle pixel_unshuffle channel_shuffle stack repeat roll flip tril triu index index_put scatter"
-      " scatter_add slice_scatter select_scatter masked_select topk sort argsort stft istft nms zeros ones arange ";
-  const bool is_ours = node.op->name.starts_with("relight::") || node.op->name.starts_with("quantized::");
-  return !is_ours && kNames.find(text(" {} ", node.op->kind.unqualified())) != std::string_view::npos;
+// A node is the operator that the model called, unless that only picks another one or computes a size.
+bool stays_whole(const Graph& graph, const Node& node) {
+  const ops::Operator& op = *node.op;
+  const Type& result = graph.type(node.outputs[0]);
+  const bool may_be_size = result.rank() == 0 && result.dtype == DType::Int64 &&
+                           std::ranges::none_of(node.arguments, [&](const Operand& argument) {
+                             return argument.is_value() && graph.type(argument.value).rank() > 0;
+                           });
+  const bool only_picks = op.name.starts_with("aten::_convolution") || op.name.starts_with("aten::__");
+  return is_in_json_format(op) && !op.name.starts_with("relight::") && !only_picks && !may_be_size;
+}
+
+// Its tensors become weights. Gives nothing for what no operand can hold.
+std::optional<Operand> default_operand(Graph& graph, const Value& value, const std::string& name) {
+  if (value.is_tensor()) {
+    ValueInfo weight{
+        "defaults/" + name, {.dtype = value.tensor().dtype()}, "", ValueInfo::Role::Constant, value.tensor()};
+    for (const int64_t size : value.tensor().sizes()) weight.type.sizes.push_back({size});
+    graph.values.push_back(std::move(weight));
+    return Operand::of(graph.values.size() - 1);
+  }
+  if (value.is_dict() || value.is_object() || value.kind() == Value::Kind::Capsule) return std::nullopt;
+  if (!value.is_sequence()) return Operand::literal(value);
+  Operand whole{.kind = value.is_list() ? Operand::Kind::List : Operand::Kind::Tuple};
+  for (const Value& item : value.items()) {
+    std::optional<Operand> part = default_operand(graph, item, text("{}.{}", name, whole.items.size()));
+    if (!part) return std::nullopt;
+    whole.items.push_back(std::move(*part));
+  }
+  return whole;
+}
+
+using DefaultOperands = std::map<std::string, Operand>;
+
+DefaultOperands add_defaults(Graph& graph, const ir::Schema& method) {
+  DefaultOperands defaults;
+  for (const ir::Parameter& parameter : method.parameters) {
+    if (!parameter.default_value) continue;
+    if (std::optional<Operand> operand = default_operand(graph, *parameter.default_value, parameter.name))
+      defaults.emplace(parameter.name, std::move(*operand));
+  }
+  return defaults;
 }
 
 Json tagged(const char* tag, Json contents) { return Json::object({{tag, std::move(contents)}}); }
@@ -59,34 +88,21 @@ Json shown(const std::string& source) {
   return Json::parse(Json(source).dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
-// FNV-1a over words. It only tells one export's weights from another's.
-std::string fingerprint_of(const exporting::NamedTensors& tensors) {
-  uint64_t hash = 0xcbf29ce484222325;
-  for (const auto& [name, tensor] : tensors) {
-    const Tensor dense = tensor.is_contiguous() ? tensor : converted(tensor, tensor.dtype());
-    const auto bytes = static_cast<size_t>(dense.numel() * element_size(dense.dtype()));
-    const std::byte* data = bytes ? dense.data() : nullptr;
-    for (size_t offset = 0; offset < bytes; offset += sizeof hash) {
-      uint64_t word = 0;
-      std::memcpy(&word, data + offset, std::min(sizeof word, bytes - offset));
-      hash = (hash ^ word ^ (hash >> 32)) * 0x100000001b3;
-    }
-  }
-  return text("{:016x}", hash);
-}
-
 class Encoder {
  public:
   explicit Encoder(const Graph& graph) : graph_(graph) {}
 
-  Json document(const std::string& weights_file, const std::string& fingerprint) const {
+  Json document(const DefaultOperands& defaults, const std::string& weights_file,
+                const std::string& checksum) const {
     Json json = {
         {"format", kJsonFormat}, {"version", kJsonVersion}, {"name", graph_.name}, {"notes", Json::array()}};
     for (const std::string& note : graph_.notes) json["notes"].push_back(shown(note));
-    json["weights"] = {{"file", weights_file}, {"fingerprint", fingerprint}};
+    json["weights"] = {{"file", weights_file}, {"checksum", checksum}};
     for (const char* key : {"parameters", "states", "symbols", "values"}) json[key] = Json::array();
-    for (const auto& [name, contents] : graph_.parameters)
+    for (const auto& [name, contents] : graph_.parameters) {
       json["parameters"].push_back({{"name", name}, {"contents", operand(contents)}});
+      if (defaults.contains(name)) json["parameters"].back()["default"] = operand(defaults.at(name));
+    }
     for (const State& state : graph_.states)
       json["states"].push_back(
           {{"path", state.path}, {"input", name_of(state.input)}, {"next", operand(state.next)}});
@@ -149,6 +165,8 @@ class Encoder {
   }
 
   Json node_json(const Node& node) const {
+    if (node.op && !is_in_json_format(*node.op))
+      refuse(node, "cannot export: the layer graph's file has no operator for this step");
     Json json = {{"name", node.name}, {"type", type_name(node)}, {"scope", node.origin.scope()}};
     if (!node.op) json["inputs"] = operands(node.arguments);
     for (size_t i = 0; node.op && i < node.arguments.size(); ++i)
@@ -178,18 +196,22 @@ class Encoder {
   const Graph& graph_;
 };
 
-// A line for each node and each value.
-void print(std::ostream& out, const Json& document) {
-  const char* separator = "{\n ";
-  for (const auto& [key, member] : document.items()) {
-    out << std::exchange(separator, ",\n ") << Json(key) << ": ";
-    if (member.is_array() && !member.empty()) {
-      out << "[\n  " << join(member, ",\n  ", [](const Json& item) { return item.dump(); }) << "\n ]";
-    } else {
-      out << member;
-    }
-  }
-  out << "\n}\n";
+// A line for each node, and for each item of the document's other lists.
+std::string laid_out(const Json& object, size_t depth) {
+  const std::string indent = "\n" + std::string(depth + 1, ' ');
+  const auto item_text = [&](const Json& item) {
+    return item.is_object() ? laid_out(item, depth + 1) : item.dump();
+  };
+  const auto member_text = [&](const auto& member) {
+    const Json& value = member.value();
+    const bool is_long = (depth == 0 || member.key() == "nodes" || member.key() == "blocks") &&
+                         value.is_array() && !value.empty();
+    if (!is_long) return text("{}: {}", Json(member.key()).dump(), value.dump());
+    return text("{0}: [{1} {2}{1}]", Json(member.key()).dump(), indent,
+                join(value, "," + indent + " ", item_text));
+  };
+  if (depth == 0) return "{" + indent + join(object.items(), "," + indent, member_text) + "\n}\n";
+  return "{" + join(object.items(), ", ", member_text) + "}";
 }
 
 }  // namespace
@@ -199,19 +221,24 @@ void write_json(const exporting::Request& request, AtomicFiles& files, exporting
   const std::filesystem::path weights_path =
       std::filesystem::path(request.path).replace_extension(".graph.safetensors");
   files.check(weights_path);
-  const Graph graph = build_graph(request, {.keeps = is_layer, .can_raise = true});
-  exporting::NamedTensors weights;
+  Graph graph = build_graph(request, {.keeps = stays_whole, .can_raise = true});
+  const DefaultOperands defaults = add_defaults(graph, request.method->schema());
+  std::map<std::string, Tensor> weights;
   for (const ValueInfo& value : graph.values) {
-    if (value.data) weights.emplace_back(value.name, value.data);
+    if (value.data) weights.emplace(value.name, value.data);
   }
-  for (const State& state : graph.states) weights.emplace_back(graph.values[state.input].name, state.initial);
-  const std::string fingerprint = fingerprint_of(weights);
+  for (const State& state : graph.states) weights.emplace(graph.values[state.input].name, state.initial);
+  const std::string checksum = checksum_of(weights);
+  std::string document;
   try {
-    print(files.create(request.path), Encoder(graph).document(weights_path.filename().string(), fingerprint));
+    document = laid_out(Encoder(graph).document(defaults, weights_path.filename().string(), checksum), 0);
   } catch (const Json::type_error&) {
     fail("cannot export: JSON cannot hold a name or a string that is not UTF-8");
   }
-  exporting::write_safetensors(files.create(weights_path), weights, {{"fingerprint", fingerprint}});
+  check_json(document, weights);
+  files.create(request.path) << document;
+  exporting::write_safetensors(files.create(weights_path), {weights.begin(), weights.end()},
+                               {{"checksum", checksum}});
   report.notes = graph.notes;
   report.checked = !graph.is_random;
 }

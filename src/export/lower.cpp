@@ -40,11 +40,13 @@ class Lowering {
     }
   }
 
-  Value run() {
+  Value run(const Defaults& defaults) {
     ir::Schema schema{.name = "forward", .parameters = {{"self", ir::type_of(root_)}}};
     for (const auto& [name, contents] : graph_.parameters) {
       schema.parameters.push_back({name, type_of(contents)});
-      if (contents.is_constant()) schema.parameters.back().default_value = contents.constant;
+      // A default of None is no use where the examples had a tensor.
+      if (defaults.contains(name) && ir::conforms(defaults.at(name), *schema.parameters.back().type))
+        schema.parameters.back().default_value = defaults.at(name);
     }
     schema.results = {{.type = type_of(graph_.result)}};
     const auto fill = [&](ir::Graph& body) { fill_body(body, schema); };
@@ -185,8 +187,7 @@ class Lowering {
   void take_apart(const Operand& contents, ir::Var* var, const std::string& name) {
     if (contents.is_value()) {
       vars_[contents.value] = var;
-      if (graph_.type(contents.value).kind == Type::Kind::Tensor)
-        check_tensor(var, graph_.values[contents.value]);
+      if (var->type->is(TypeKind::Tensor)) check_tensor(var, graph_.values[contents.value]);
     } else if (contents.is_constant()) {
       const Value& fixed = contents.constant;
       if (!fixed.is_number() && !fixed.is_string()) return;
@@ -199,23 +200,43 @@ class Lowering {
     }
   }
 
-  void take_items(const Operand& contents, ir::Var* var, const std::string& name) {
-    ir::Types types;
-    for (const Operand& item : contents.items) types.push_back(type_of(item));
-    ir::Vars items;
-    if (contents.kind == Operand::Kind::Dict) {
-      const std::string key = to_string(*var->type->elements()[0]);
-      require(call("aten::eq.int", {call("aten::len.Dict_" + key, {var}), constant(types.size())}),
-              text("{} must have {} keys, as when the graph was exported", name, types.size()));
-      for (size_t i = 0; i < types.size(); ++i)
-        items.push_back(call("aten::__getitem__.Dict_" + key, {var, constant(contents.keys[i])}, types[i]));
-    } else {
-      items =
-          builder_
-              ->add(contents.kind == Operand::Kind::List ? prim::ListUnpack : prim::TupleUnpack, {var}, types)
-              ->outputs;
+  // The items of a list or a dict have one type, which may be wider than this one's.
+  ir::Var* narrowed(ir::Var* item, const ir::TypePtr& type, const std::string& name) {
+    if (ir::is_subtype(*item->type, *type)) return item;
+    ir::Node* test = builder_->add(prim::IsInstance, {item}, {ir::Type::of(TypeKind::Bool)});
+    test->attributes.push_back({ir::attr::type, type});
+    require(test->output(), text("{} must be {}, as when the graph was exported", name, *type));
+    return builder_->add(prim::UncheckedCast, {item}, {type})->output();
+  }
+
+  ir::Vars items_of(const Operand& contents, ir::Var* var, const std::string& name) {
+    const size_t count = contents.items.size();
+    if (contents.kind == Operand::Kind::Tuple)
+      return builder_->add(prim::TupleUnpack, {var}, *ir::tuple_elements(*var->type))->outputs;
+    const ir::TypePtr& item = var->type->elements().back();
+    if (contents.kind == Operand::Kind::List) {
+      require(call("aten::eq.int", {call("aten::len.t", {var}), constant(count)}),
+              text("{} must have {} items, as when the graph was exported", name, count));
+      return builder_->add(prim::ListUnpack, {var}, ir::Types(count, item))->outputs;
     }
-    for (size_t i = 0; i < items.size(); ++i) take_apart(contents.items[i], items[i], text("{}.{}", name, i));
+    // The model may have walked through the dict, so the order counts.
+    const std::string key = to_string(*var->type->elements()[0]);
+    const std::string keys = ops::printed(Value::list(contents.keys));
+    require(call("aten::eq.str", {call("aten::str", {call("aten::keys." + key, {var})}), constant(keys)}),
+            text("{} must have the keys {} in that order, as when the graph was exported", name, keys));
+    ir::Vars items;
+    for (const Value& each : contents.keys)
+      items.push_back(call("aten::__getitem__.Dict_" + key, {var, constant(each)}, item));
+    return items;
+  }
+
+  void take_items(const Operand& contents, ir::Var* var, const std::string& name) {
+    const ir::Vars items = items_of(contents, var, name);
+    for (size_t i = 0; i < items.size(); ++i) {
+      const std::string part = text(
+          "{}.{}", name, ops::printed(contents.kind == Operand::Kind::Dict ? contents.keys[i] : Value(i)));
+      take_apart(contents.items[i], narrowed(items[i], type_of(contents.items[i]), part), part);
+    }
   }
 
   ir::Block* lower_block(const Block& block) {
@@ -232,7 +253,15 @@ class Lowering {
   void lower_node(const Node& node) {
     builder_->origin = node.origin;
     ir::Vars inputs;
-    for (const Operand& argument : node.arguments) inputs.push_back(use(argument));
+    for (const Operand& argument : node.arguments) {
+      // An empty list does not show its type.
+      const ir::TypePtr wanted = node.op && inputs.size() < node.op->parameters.size()
+                                     ? node.op->parameters[inputs.size()].type
+                                     : nullptr;
+      const bool takes_type =
+          wanted && argument.constant.is_list() && ir::conforms(argument.constant, *wanted);
+      inputs.push_back(takes_type ? builder_->constant(argument.constant, wanted) : use(argument));
+    }
     if (node.kind == Node::Kind::Check) return void(call("relight::__require", inputs));
     // The graph has no strides, and this operator needs them to be just so.
     if (node.op && node.op->name == "aten::view_as_complex")
@@ -308,9 +337,9 @@ class Lowering {
 
 }  // namespace
 
-archive::Archive lower(const Graph& graph) {
+archive::Archive lower(const Graph& graph, const Defaults& defaults) {
   archive::Archive archive{std::make_shared<ir::Unit>()};
-  archive.root = Lowering(graph, *archive.unit).run();
+  archive.root = Lowering(graph, *archive.unit).run(defaults);
   return archive;
 }
 

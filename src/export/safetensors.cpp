@@ -70,7 +70,12 @@ void read_exactly(archive::Input& input, uint64_t offset, std::span<std::byte> i
 // `unclaimed` keeps tensors that overlap from taking more memory than the file has bytes.
 Tensor read_tensor(archive::Input& input, uint64_t start, const Json& entry, uint64_t& unclaimed) {
   const DType dtype = dtype_named(entry.at("dtype"));
-  const std::vector<int64_t> shape = entry.at("shape");
+  for (const char* key : {"shape", "data_offsets"}) {
+    if (!entry.at(key).is_array() ||
+        !std::all_of(entry[key].begin(), entry[key].end(), std::mem_fn(&Json::is_number_unsigned)))
+      fail("the header is malformed: '{}' must list whole numbers", key);
+  }
+  const std::vector<int64_t> shape = entry["shape"];
   if (shape.size() > kMaxRank) fail("a tensor has {} dimensions", shape.size());
   const Sizes sizes(shape.begin(), shape.end());
   const uint64_t count = element_count(sizes);

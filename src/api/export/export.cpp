@@ -25,10 +25,16 @@ exporting::Request export_request(const relight::Module& module, const std::file
                              .threads = receiver.model->options.threads,
                              .path = path,
                              .inputs = receiver.model->files};
+  if (options.keywords.size() > options.examples.size())
+    fail("there are keywords for {} examples, but only {} examples", options.keywords.size(),
+         options.examples.size());
   for (const std::vector<relight::Value>& example : options.examples) {
+    std::span<const relight::Keyword> keywords;
+    if (request.examples.size() < options.keywords.size())
+      keywords = options.keywords[request.examples.size()];
     if (!request.method) request.method = &require_method(*request.unit, receiver.type(), "forward");
     try {
-      const Arguments arguments(receiver, request.method->schema(), example, {});
+      const Arguments arguments(receiver, request.method->schema(), example, keywords);
       request.examples.emplace_back(arguments.values().begin() + 1, arguments.values().end());
     } catch (const Error& error) {
       fail("example {}: {}", request.examples.size() + 1, error.what());

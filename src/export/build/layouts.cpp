@@ -12,8 +12,8 @@ bool mentions(std::string_view name, std::initializer_list<std::string_view> par
 
 bool keeps_axes(const ops::Operator& op) {
   constexpr std::string_view kNames =
-      " cat slice pad constant_pad_nd softmax log_softmax layer_norm rms_norm _to_copy expand materialize mean sum amax "
-      "prelu slice_scatter index_select flip roll ";
+      " cat concat slice pad constant_pad_nd expand materialize mean sum amax amin var std slice_scatter index_select "
+      "index_put repeat pixel_shuffle pixel_unshuffle glu where ";
   return op.lanes || kNames.find(text(" {} ", op.kind.unqualified())) != std::string_view::npos;
 }
 
@@ -22,20 +22,43 @@ class Layouts {
   explicit Layouts(Graph& graph) : graph_(graph) {}
 
   void sweep(const Node& node) {
+    if (!node.blocks.empty()) pass_through_blocks(node);
     if (!node.op || node.arguments.empty() || node.outputs.empty()) return;
     seed(node);
     const std::string_view name = node.op->kind.unqualified();
     if (name == "permute" || name == "transpose") reorder(node);
-    if (!keeps_axes(*node.op)) return;
-    for (const Operand& argument : node.arguments) {
-      for_each_value(argument, [&](ValueId input) {
-        propose(node.outputs[0], graph_.values[input].layout);
-        propose(input, graph_.values[node.outputs[0]].layout);
-      });
+    if (keeps_axes(*node.op)) {
+      for (const Operand& argument : node.arguments) share(argument, node.outputs[0]);
+    } else if (keeps_shape(node)) {
+      share(node.arguments[0], node.outputs[0]);
     }
   }
 
  private:
+  void share(const Operand& operand, ValueId output) {
+    for_each_value(operand, [&](ValueId input) {
+      propose(output, graph_.values[input].layout);
+      propose(input, graph_.values[output].layout);
+    });
+  }
+
+  // Activations, norms and their like. A square result of the others says nothing.
+  bool keeps_shape(const Node& node) const {
+    const Operand& input = node.arguments[0];
+    return input.is_value() && graph_.type(input.value).sizes == graph_.type(node.outputs[0]).sizes &&
+           !mentions(node.op->name, {"permute", "transpose", "rot90", "addmm", "addbmm", "linalg", "inverse",
+                                     "index", "gather", "take", "embedding"});
+  }
+
+  void pass_through_blocks(const Node& node) {
+    const bool is_loop = node.kind == Node::Kind::Loop;
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (is_loop) share(node.arguments[i + 2], node.outputs[i]);
+      if (is_loop) share(Operand::of(node.blocks[0].inputs[i + 1]), node.outputs[i]);
+      for (const Block& block : node.blocks) share(block.outputs[is_loop ? i + 1 : i], node.outputs[i]);
+    }
+  }
+
   void propose(ValueId value, const std::string& layout) {
     ValueInfo& info = graph_.values[value];
     if (info.layout.empty() && !info.type.is_list && layout.size() == info.type.sizes.size())
@@ -51,7 +74,7 @@ class Layouts {
   void seed(const Node& node) {
     const std::string_view name = node.op->kind.unqualified();
     const int64_t rank = graph_.type(node.outputs[0]).rank();
-    const bool is_convolution = name.starts_with("conv");
+    const bool is_convolution = name.starts_with("conv") && name != "conv_tbc";
     const bool is_norm = mentions(name, {"batch_norm", "group_norm", "instance_norm"});
     if (name == "linear") {
       propose(node, "weight", "OI");
@@ -105,6 +128,15 @@ class Layouts {
   Graph& graph_;
 };
 
+// A node with blocks comes both before and after theirs.
+void list_nodes(const Block& block, std::vector<const Node*>& nodes) {
+  for (const Node& node : block.nodes) {
+    nodes.push_back(&node);
+    for (const Block& inner : node.blocks) list_nodes(inner, nodes);
+    if (!node.blocks.empty()) nodes.push_back(&node);
+  }
+}
+
 }  // namespace
 
 void infer_layouts(Graph& graph, const std::map<std::string, std::string>& given) {
@@ -119,7 +151,7 @@ void infer_layouts(Graph& graph, const std::map<std::string, std::string>& given
     found->layout = layout;
   }
   std::vector<const Node*> nodes;
-  for_each_node(graph.body, [&](const Node& node) { nodes.push_back(&node); });
+  list_nodes(graph.body, nodes);
   Layouts layouts(graph);
   for (const Node* node : nodes) layouts.sweep(*node);
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) layouts.sweep(**node);
