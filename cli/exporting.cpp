@@ -49,8 +49,10 @@ void protect_example_files(const Call& call, const std::filesystem::path& output
   for (const std::string& word : words) {
     for (const std::filesystem::path& input : files_named_in(word)) {
       std::error_code ignored;
-      if (equivalent(input, output, ignored) || (output.extension() != ".onnx" && equivalent(input, weights, ignored)))
-        throw Error(fmt::format("cannot write {}: that would overwrite the input {}", output.string(), input.string()));
+      if (equivalent(input, output, ignored) ||
+          (output.extension() != ".onnx" && equivalent(input, weights, ignored)))
+        throw Error(fmt::format("cannot write {}: that would overwrite the input {}", output.string(),
+                                input.string()));
     }
   }
 }

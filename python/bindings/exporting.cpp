@@ -14,7 +14,12 @@ ExportOptions options_of(const nb::list& examples, decltype(ExportOptions::dynam
   ExportOptions options{
       .dynamic_dims = std::move(dynamic_dims), .layouts = std::move(layouts), .opset = opset};
   Arrays arrays = Arrays::Numpy;
-  for (const nb::handle example : examples) options.examples.push_back(from_python(example, arrays).items());
+  for (const nb::handle example : examples) {
+    options.examples.push_back(from_python(example[0], arrays).items());
+    std::vector<Keyword>& keywords = options.keywords.emplace_back();
+    for (const auto& [name, value] : nb::cast<nb::dict>(example[1]))
+      keywords.push_back({nb::cast<std::string>(name), from_python(value, arrays)});
+  }
   return options;
 }
 

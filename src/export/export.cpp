@@ -35,7 +35,7 @@ const Format& format_for(const std::filesystem::path& path) {
 Report export_model(const Request& request) {
   const Format& format = format_for(request.path);
   if (request.opset != 0 && format.extension != ".onnx") fail("an opset applies only to ONNX");
-  if (!request.layouts.empty() && format.extension != ".json") fail("layouts apply only to the layer graph");
+  if (!request.layouts.empty() && format.extension == ".py") fail("layouts do not apply to PyTorch source");
   AtomicFiles files(request.inputs);
   files.check(request.path);
   Report report;

@@ -172,9 +172,11 @@ def test_gradients_in_forward(export):
 LAYERS = [
     (nn.Conv1d(4, 6, 3, stride=2, groups=2, bias=False), (2, 4, 9)),
     (nn.Conv2d(4, 2, (3, 1), padding="same", dilation=2), (2, 4, 7, 7)),
+    (nn.Conv2d(4, 2, (3, 5), padding=(1, 2), padding_mode="reflect"), (2, 4, 7, 7)),
     (nn.ConvTranspose2d(4, 6, 3, 2, 1, 1, groups=2), (2, 4, 3, 3)),
     (nn.Linear(4, 3), (2, 4)),
     (nn.BatchNorm1d(4, eps=0.01, affine=False), (2, 4)),
+    (nn.InstanceNorm1d(4, eps=0.01, affine=True), (2, 4, 3)),
     (nn.GroupNorm(2, 4), (2, 4, 3)),
     (nn.LayerNorm((3, 3), bias=False), (2, 3, 3)),
     (nn.MaxPool2d(3, 2, ceil_mode=True), (1, 2, 8, 8)),
@@ -292,6 +294,69 @@ def test_alike_instances_share_a_class(export, traced):
     assert model.head.second.weight is model.head.first.weight
     assert_same(torch.export.export(model, (x,)).module()(x), module(x))
     assert model.to("meta")(x.to("meta")).is_meta
+
+
+class Dilated(nn.Module):
+    def __init__(self, step):
+        super().__init__()
+        self.norm, self.step = nn.LayerNorm(6), step
+        self.weight = nn.Parameter(torch.randn(2, 2, 3))
+
+    def forward(self, x):
+        x = x + F.conv1d(self.norm(x), self.weight, padding=self.step, dilation=self.step)
+        return x + self.norm(x)
+
+
+def test_traced_instances_differ_only_in_numbers(export):
+    x = torch.randn(1, 2, 6)
+    model = assert_exports(
+        export, torch.jit.trace(nn.Sequential(Dilated(2), Dilated(3), Dilated(4)), x), (x,)
+    )
+    assert len({type(block) for block in model}) == 1
+
+
+class Attending(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.attention = nn.MultiheadAttention(4, 2)
+
+    def forward(self, x):
+        y = self.attention(x, x, x)[0]
+        return F.interpolate(y, size=torch.div(y.size(2) - 9, 2, rounding_mode="trunc") + 7, mode="linear")
+
+
+def test_traced_sizes_become_ints(export):
+    x = torch.randn(3, 2, 4)
+    model = assert_exports(export, torch.jit.trace(Attending().eval(), x), (torch.randn(5, 1, 4),))
+    assert "torch.ops" not in model.source
+    assert_same(torch.export.export(model.attention, (x,)).module()(x), model.attention(x))
+
+
+def blend(a, b, torch: float = 0.5, shift: float = 0.0, len: int = 1):
+    return a * torch + b + shift * len
+
+
+class Idiomatic(nn.Module):
+    def forward(self, x, labels, counts: List[int]):
+        assert x.size(0) <= 3, f"{x.size(0)} rows"
+        for index, count in enumerate(counts):
+            x = blend(x, x.sum(0) * index, len=count)
+        return F.cross_entropy(x, labels, ignore_index=1), F.max_pool2d(x.unsqueeze(0), 2)
+
+
+def test_idioms(export):
+    labels = torch.tensor([0, 1, 2])
+    model = assert_exports(export, Idiomatic(), (torch.randn(3, 4), labels, [2, 3]))
+    for line in (
+        "if x.shape[0] > 3:",
+        "x.sum(0)",
+        "len_=count)",
+        "F.cross_entropy(x, labels, ignore_index=1)",
+    ):
+        assert line in model.source
+    assert "padding" not in model.source and "min(" not in model.source
+    with pytest.raises(AssertionError, match=r"^4 rows"):
+        model(torch.randn(4, 4), labels, [])
 
 
 class Colour(enum.Enum):

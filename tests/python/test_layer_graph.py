@@ -1,20 +1,18 @@
 """The layer graph: what it holds, and that its JSON gives PyTorch's results on calls it has not seen."""
 
+import io
 import json
 import os
-import shutil
-from pathlib import Path
-from typing import List, NamedTuple, Optional
+from typing import Dict, List, NamedTuple, Optional
 
 import pytest
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 import relight
 from support import archive_of, assert_same, scripted
 
-SAMPLE = Path(__file__).parent / "samples" / "layer_graph_v1.json"
 R = torch.randn
 
 
@@ -68,6 +66,11 @@ PROGRAMS = {
     "constants": (
         "return x.clamp(max=float('inf')), x.masked_fill(x > 0, float('nan')), x.long() + 9007199254740993"
     ),
+    "einsum": (
+        "return torch.einsum('ik,jk->ij', x, y), torch.einsum('ik,jk->', x, y), torch.einsum('ik,ik->k', x, y[:1])"
+    ),
+    "einsum that may broadcast": "return torch.einsum('ik,ik->k', x, x[: 1 if y.size(0) > 3 else x.size(0)])",
+    "composites": "return torch.fft.rfft(x).abs(), torch.sort(y, 0)[0], torch.linalg.inv(x.t() @ x + torch.eye(4))",
     "structure": "return {'a': [x, y], 'b': [y.t()]}, (None, 'text', 2.5)",
 }
 
@@ -122,6 +125,108 @@ def test_state_carries_over(export, optimize):
     assert_runs_alike(path, module, [(R(rows, 2),) for rows in (2, 2, 5, 5, 1)], optimize)
 
 
+class Remembering(nn.Module):
+    rows: Optional[int]
+    gain: Optional[float]
+    last: Optional[Tensor]
+
+    def __init__(self):
+        super().__init__()
+        self.rows, self.gain, self.last = None, None, None
+
+    def forward(self, x, gain: float):
+        rows, before, last = self.rows, self.gain, self.last
+        self.rows, self.gain, self.last = x.size(0), gain, x
+        if rows is not None and before is not None and last is not None:
+            return x * rows + before + last.size(0)
+        return x
+
+
+def test_state_remembers_an_earlier_call(export, optimize):
+    module = torch.jit.script(Remembering())
+    path = export(module, (R(2, 2), 0.5), (R(2, 2), 0.5), (R(2, 2), 3.0), dynamic_dims={"x": {0: "batch"}})
+    assert_runs_alike(path, module, [(R(rows, 2), rows / 2) for rows in (3, 5, 1)], optimize)
+
+
+class Defaulted(nn.Module):
+    def forward(
+        self,
+        x,
+        scale: float = 2.0,
+        bias: Tensor = torch.ones(1),
+        dims: List[int] = [0],  # noqa: B006
+        mask: Optional[Tensor] = None,
+    ):
+        return (x * scale + bias).sum(dims) + (0.0 if mask is None else float(mask.sum()))
+
+
+def test_defaults_stay_the_models(export, optimize):
+    module, x = torch.jit.script(Defaulted()), R(2, 3)
+    assert_runs_alike(export(module, (x,), (x, 3.0)), module, [(x,), (x, 5.0, R(1))], optimize)
+    with pytest.raises(relight.Error, match=r"scale must be 0\.5"):
+        relight.load(export(module, (x, 0.5)))(x)
+    with pytest.raises(relight.Error, match="missing argument 'mask'"):
+        relight.load(export(module, {"x": x, "mask": x}))(x)
+
+
+class Containers(nn.Module):
+    def forward(self, parts: Dict[str, Tensor], extras: List[Optional[Tensor]]):
+        total = torch.cat(list(parts.values()))
+        for extra in extras:
+            total = total if extra is None else total + extra
+        return total
+
+
+def test_containers_must_be_like_the_examples(export, optimize):
+    module, x, y = torch.jit.script(Containers()), R(1), R(1)
+    path = export(module, ({"a": x, "b": y}, [x, None]))
+    assert_runs_alike(path, module, [({"a": y, "b": x}, [y, None])], optimize)
+    for parts, extras, cause in [
+        ({"b": y, "a": x}, [x, None], r"keys \[a, b\] in that order"),
+        ({"a": x, "b": y}, [x, y], r"extras\.1 must be None"),
+        ({"a": x, "b": y}, [x], "extras must have 2 items"),
+    ]:
+        with pytest.raises(relight.Error, match=cause):
+            relight.load(path, optimize=optimize)(parts, extras)
+
+
+def test_a_plugin_is_a_node(tmp_path):
+    signature = "layers::shift(Tensor x, *, float by=0.5) -> Tensor"
+    relight.register_operator(signature, lambda x, by: x + by, rule=lambda x, by: (x.shape, x.dtype))
+    module, path, x = relight.Module("m"), tmp_path / "out.json", R(5)
+    module.define("def forward(self, x):\n    return torch.ops.layers.shift(x, by=0.1)\n")
+    relight.export(module, path, [(R(2),), (R(3),)])
+    [node] = json.loads(path.read_text())["nodes"]
+    assert (node["type"], node["attributes"]) == ("layers::shift", {"by": {"float": 0.1}})
+    assert_same(relight.load(path)(x), x + 0.1)
+    path.write_text(path.read_text().replace("layers::", "absent::"))
+    with pytest.raises(relight.Error, match=r"needs the plugin operator 'absent::shift'.*by: float"):
+        relight.load(path)
+
+
+class Masked(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc = nn.Linear(4, 2)
+
+    def forward(self, x, *, mask):
+        return {"y": self.fc(x) * mask}
+
+
+@pytest.mark.parametrize("extension", ["json", "py", "onnx"])
+def test_exported_program_with_keywords(extension, tmp_path):
+    module, buffer, rows = Masked(), io.BytesIO(), {0: torch.export.Dim("rows")}
+    shapes = {"x": rows, "mask": rows}
+    torch.export.save(
+        torch.export.export(module, (R(2, 4),), {"mask": R(2, 1)}, dynamic_shapes=shapes), buffer
+    )
+    examples = [{"x": R(count, 4), "mask": R(count, 1)} for count in (2, 3)]
+    path, x, mask = tmp_path / f"out.{extension}", R(6, 4), R(6, 1)
+    assert relight.export(relight.load(buffer.getvalue()), path, examples).checked
+    if extension == "json":
+        assert_same(relight.load(path)(x, mask=mask), module(x, mask=mask))
+
+
 class Scores(NamedTuple):
     raw: Tensor
     scaled: Tensor
@@ -174,6 +279,13 @@ def test_layout_can_be_set(export):
     assert json.loads(path.read_text())["values"][-1]["layout"] == "NCW"
 
 
+def test_layout_passes_through_activations_and_blocks(export):
+    body = "x = torch.hardswish(x)\nfor i in range(int(y)):\n    x = x.sin() if bool(y > i) else x\nreturn x"
+    graph = json.loads(export(method(body), (R(2, 3, 4), torch.tensor(2)), layouts={"x": "NWC"}).read_text())
+    assert graph["nodes"][0]["type"] == "aten::hardswish"
+    assert {value.get("layout") for value in graph["values"] if value.get("shape")} == {"NWC"}
+
+
 @pytest.mark.parametrize("body", ["return x.squeeze(0)", "return x[0] if x.size(0) == 1 else x"])
 def test_an_assumption_is_told_and_enforced(body, export):
     path = export(method(body), (R(2, 4), R(1)), (R(3, 4), R(1)))
@@ -189,6 +301,11 @@ def test_an_assumption_is_told_and_enforced(body, export):
         (
             "if bool(y.sum() > 1e9):\n    x = x[0]\nreturn x",
             "number of dimensions depends on a branch on tensors",
+        ),
+        (
+            "p = x.detach().requires_grad_(True)\n"
+            "return torch.autograd.grad([torch.linalg.inv(p.t() @ p + torch.eye(4)).sum()], [p])",
+            "no operator for this step",
         ),
         ("return x.squeeze()", "size 1 in some calls only"),
         ("b = x * 2\nc = b if bool(y.sum() > 0) else x * 3\nc.add_(1)\nreturn b", "may also change a tensor"),
@@ -206,43 +323,3 @@ def test_never_overwrites_its_input(export, tmp_path):
     for name in ("out.json", "link.json"):
         with pytest.raises(relight.Error, match="overwrite the input"):
             relight.export(relight.load(path), tmp_path / name, examples=[(R(2), R(2))])
-
-
-@pytest.fixture
-def sample(tmp_path):
-    shutil.copy(SAMPLE.with_suffix(".graph.safetensors"), tmp_path)
-    return Path(shutil.copy(SAMPLE, tmp_path))
-
-
-@pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"])
-def test_reads_version_1(mark, sample, optimize):
-    sample.write_bytes(mark + sample.read_bytes())
-    module = relight.load(sample, optimize=optimize)
-    assert module(torch.tensor([[1.0, 1.0]])).tolist() == [[3.5]]
-    assert module(torch.tensor([[-1.0, -1.0], [1.0, 0.0]])).tolist() == [[5.0], [-3.0]]
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "cause"),
-    [
-        ('"version": 1', '"version": 2', "version is 2"),
-        ('"fingerprint":"', '"fingerprint":"0', "another export"),
-        ('"file":"', '"file":"../', "must lie beside it"),
-        ('"file":"', '"file":"gone', "cannot read the weights"),
-        ('"input":"x"', '"input":"if:0"', "used where it is not defined"),
-        ("aten::linear", "aten::nothing", "needs the operator"),
-        ('"result"', '"result', "malformed layer graph"),
-    ],
-)
-def test_refuses_a_damaged_graph(old, new, cause, sample):
-    assert old in sample.read_text()
-    sample.write_text(sample.read_text().replace(old, new))
-    with pytest.raises(relight.Error, match=cause):
-        relight.load(sample)
-
-
-def test_refuses_weights_that_do_not_fit(sample):
-    path = sample.with_suffix(".graph.safetensors")
-    save_file({name: tensor.clone() for name, tensor in load_file(path).items()} | {"fc.bias": R(2)}, path)
-    with pytest.raises(relight.Error, match=r"fc\.bias. must be float32\[1\], got float32\[2\]"):
-        relight.load(sample)

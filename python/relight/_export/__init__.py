@@ -33,7 +33,7 @@ class ExportResult:
 def export(
     module: Module | Captured,
     path: str | os.PathLike[str],
-    examples: Iterable[Sequence[Any]] | None = None,
+    examples: Iterable[Sequence[Any] | Mapping[str, Any]] | None = None,
     *,
     dynamic_dims: Mapping[str, Mapping[int, str]] | None = None,
     layouts: Mapping[str, str] | None = None,
@@ -42,9 +42,9 @@ def export(
 ) -> ExportResult:
     """Writes PyTorch source (.py), ONNX (.onnx) or the layer graph (.json), as the extension says.
 
-    Each example is a tuple of arguments for `forward`. Sizes and numbers that differ among them may vary,
-    and so may the sizes that `dynamic_dims` names, as in `{"x": {0: "batch"}}`. `layouts` is for the layer
-    graph, and `opset` for ONNX.
+    Each example is a tuple of arguments for `forward`, or a dict of them by name. Sizes and numbers that
+    differ among them may vary, and so may the sizes that `dynamic_dims` names, as in `{"x": {0: "batch"}}`.
+    `layouts` is for the layer graph, and `opset` for ONNX.
 
     With `check`, what was written is run on all examples in order, if its runtime is installed. If it does
     not give the module's results, this raises `Error`. After an error, no file has changed.
@@ -80,23 +80,27 @@ def _write(module: Module, path: Path, options: exporting.Options) -> Target:
     return (Source if path.suffix == ".py" else LayerGraph)(path, files, notes)
 
 
-def _from_captured(captured: Captured, calls: list[Example]) -> tuple[Module, list[Example]]:
+def _from_captured(captured: Captured, calls: list[Example]) -> tuple[Module, list[tuple[Any, ...]]]:
     if not calls:
         raise Error("a captured model needs an example, as in examples=[(x,)]")
-    return model_of_calls(captured, [(call, {}) for call in calls])
+    return model_of_calls(captured, calls)
 
 
-def _calls(examples: Iterable[Sequence[Any]] | None) -> list[Example]:
+def _calls(examples: Iterable[Sequence[Any] | Mapping[str, Any]] | None) -> list[Example]:
     if examples is None:
         return []
     if not isinstance(examples, Iterable) or hasattr(examples, "shape"):
         raise Error(f"examples must be a list of tuples of arguments, got {type(examples).__name__}")
-    calls = list(examples)
-    for number, call in enumerate(calls, 1):
-        if not isinstance(call, (tuple, list)):
+    calls = []
+    for number, call in enumerate(examples, 1):
+        if isinstance(call, Mapping) and _maps(call, str, object):
+            calls.append(Example((), dict(call)))
+        elif isinstance(call, (tuple, list)):
+            calls.append(Example(tuple(call), {}))
+        else:
             kind = type(call).__name__
             raise Error(f"example {number} must be a tuple of arguments, as in examples=[(x,)], got {kind}")
-    return [tuple(call) for call in calls]
+    return calls
 
 
 def _options(

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from relight._export.targets import Example, Target, Unchecked
-from relight._export.values import copied, difference, is_comparable, is_tensor, leaves, tolerance_for
+from relight._export.values import difference, is_comparable, is_tensor, leaves, tolerance_for
 from relight._native import Error, Module
 from relight._observing import tap
 
@@ -35,7 +35,7 @@ def _answers(module: Module, examples: list[Example]) -> list[Any]:
     answers = []
     for number, example in enumerate(examples, 1):
         try:
-            answers.append(reference(*copied(example)))
+            answers.append(example.run(reference))
         except Error as error:
             raise Error(f"example {number}: {error}") from None
     return answers
@@ -73,9 +73,9 @@ def _first_divergence(module: Module, examples: list[Example], target: Target, t
     made = target.module_values(examples)
     reference = module.clone()
     for example in examples[:-1]:
-        reference(*copied(example))
+        example.run(reference)
     has_parts = len(module.named_modules()) > 1
-    returned = tap(reference, "*")(*copied(examples[-1]))[1] if made and has_parts else {}
+    returned = examples[-1].run(tap(reference, "*"))[1] if made and has_parts else {}
     everything = [value for values in made.values() for value in values]
     for path, outputs in returned.items():
         own = [value for scope in made if f"{scope}.".startswith(f"{path}.") for value in made[scope]]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import inspect
 import sys
 import uuid
 import warnings
@@ -12,12 +13,22 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from relight import _native
 from relight._export.values import copied, is_comparable, is_tensor, leaves
 
-Example = tuple[Any, ...]
+
+class Example(NamedTuple):
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+
+    def run(self, function: Callable[..., Any]) -> Any:
+        """Calls it with copies, which it may write to."""
+        arguments, keywords = copied(self)
+        return function(*arguments, **keywords)
+
+
 # Takes an example's index and its arguments. Calls come in order, and each leaves its state for the next.
 Runner = Callable[[int, Example], Any]
 
@@ -61,7 +72,7 @@ class LayerGraph(Target):
     @contextmanager
     def start(self) -> Iterator[Runner]:
         module = _native.load_path(bytes(self.path), None, True, None)
-        yield lambda _, arguments: module(*copied(arguments))
+        yield lambda _, example: example.run(module)
 
 
 class Source(Target):
@@ -71,7 +82,7 @@ class Source(Target):
     @contextmanager
     def start(self) -> Iterator[Runner]:
         with self._loaded() as module:
-            yield lambda _, arguments: self._call(module, arguments)
+            yield lambda _, example: self._call(module, example)
 
     def module_values(self, examples: list[Example]) -> dict[str, list[Any]]:
         values: dict[str, list[Any]] = {}
@@ -87,10 +98,13 @@ class Source(Target):
             self._call(module, examples[-1])
         return values
 
-    def _call(self, module: Any, arguments: Example) -> Any:
-        if not all(is_comparable(leaf) for _, leaf in leaves(arguments)):
+    def _call(self, module: Any, example: Example) -> Any:
+        if not all(is_comparable(leaf) for _, leaf in leaves(example)):
             raise Unchecked("an example holds an object that PyTorch cannot be given")
-        return module(*copied(arguments, runtime("torch").from_numpy))
+        if renamed := example.keywords.keys() - inspect.signature(module.forward).parameters.keys():
+            raise Unchecked(f"the source has another name for the argument {min(renamed)}")
+        arguments, keywords = copied(example, runtime("torch").from_numpy)
+        return module(*arguments, **keywords)
 
     @contextmanager
     def _loaded(self) -> Iterator[Any]:

@@ -3,12 +3,13 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from relight._export.targets import Example
 from relight._native import Module
 
 class Options: ...
 
 def options(
-    examples: list[tuple[Any, ...]],
+    examples: list[Example],
     dynamic_dims: dict[str, dict[int, str]],
     layouts: dict[str, str],
     opset: int,

@@ -22,13 +22,12 @@ class Builder {
         evaluator_(target, programs, rehearsal, remedies),
         emitter_(evaluator_.emitter),
         graph_(emitter_.graph()),
-        signature_(request, evaluator_),
-        module_(evaluator_.import(request.module)) {
-    for (const Value& constant : program_.constants) evaluator_.import(constant);
-  }
+        module_(import_model()),
+        between_calls_(evaluator_.prover, evaluator_.heap, emitter_),
+        signature_(request, evaluator_) {}
 
   Graph build() {
-    Junction junction(evaluator_.prover, evaluator_.heap, emitter_);
+    Junction& junction = between_calls_;
     junction.blame.cause = "in the model's state changes from one call to the next";
     Carried carried;
     for (int tries = 1;; ++tries) {
@@ -43,6 +42,12 @@ class Builder {
   }
 
  private:
+  Value import_model() {
+    Value module = evaluator_.import(request_.module);
+    for (const Value& constant : program_.constants) evaluator_.import(constant);
+    return module;
+  }
+
   std::string path_of(const Cell& cell) const {
     const auto found = evaluator_.paths().find(cell.owner.identity());
     const std::string path = found == evaluator_.paths().end() ? "" : found->second;
@@ -71,8 +76,11 @@ class Builder {
   Tensor initial_value(const Operand& operand, const Type& type) const {
     if (operand.is_constant()) return ops::scalar_tensor(operand.constant, type.dtype);
     const Tensor& data = graph_.values[operand.value].data;
-    if (!data) cannot_export("the first value of a large state that starts as None cannot be stored");
-    return data;
+    if (data) return data;
+    // It starts as None, so nothing reads these elements.
+    Sizes sizes;
+    for (const Size& size : type.sizes) sizes.push_back(size.is_constant() ? size.value : 0);
+    return ops::scalar_tensor(0, type.dtype).view(sizes, Sizes(sizes.size()), 0);
   }
 
   void close(const Junction& junction, const Carried& carried, Attempt& call) {
@@ -164,8 +172,10 @@ class Builder {
   Evaluator evaluator_;
   Emitter& emitter_;
   Graph& graph_;
-  Signature signature_;
   Value module_;
+  // Made before the inputs, whose sizes and numbers do not last from one call to the next.
+  Junction between_calls_;
+  Signature signature_;
 };
 
 }  // namespace

@@ -17,8 +17,9 @@ Evaluator::Special Evaluator::special_for(Symbol kind) {
     add(&Evaluator::change_geometry, {"aten::squeeze_", "aten::unsqueeze_", "aten::transpose_", "aten::t_"});
     add(&Evaluator::logic, {"aten::__not__", "aten::__and__", "aten::__or__"});
     add(&Evaluator::range_length, {"aten::__range_length"});
-    add(&Evaluator::layout_query, {"aten::is_contiguous", "aten::stride", "relight::suggested_format",
-                                   "relight::is_mostly_kept", "aten::_assert_tensor_metadata"});
+    add(&Evaluator::layout_query,
+        {"aten::is_contiguous", "aten::stride", "relight::suggested_format", "relight::is_mostly_kept",
+         "aten::_assert_tensor_metadata", "relight::is_unit"});
     add(&Evaluator::sized_by_data,
         {"aten::nonzero", "aten::argwhere", "relight::suppress", "aten::repeat_interleave",
          "aten::_pack_padded_sequence", "aten::_pad_packed_sequence"});
@@ -62,10 +63,11 @@ std::optional<Value> Evaluator::effect(const ops::Operator& op, const Values& ar
   return Value();
 }
 
-// Every tensor of the graph counts as contiguous.
+// Questions by which an operator's body picks a way. Every tensor of the graph counts as contiguous.
 std::optional<Value> Evaluator::layout_query(const ops::Operator& op, const Values& arguments) {
   const std::string_view name = op.kind.unqualified();
   if (name == "is_mostly_kept") return false;
+  if (name == "is_unit") return prover.proves_equal(ir::dim_of(arguments[0]), 1);
   if (name == "suggested_format") return 0;
   if (name == "_assert_tensor_metadata") return Value();
   const Packing packing = tensor_of(arguments[0]).packing;

@@ -12,6 +12,9 @@ constexpr std::string_view kFunctional =
     "adaptive_avg_pool2d adaptive_avg_pool3d batch_norm celu dropout dropout2d dropout3d elu embedding fold gelu glu "
     "group_norm hardsigmoid hardswish hardtanh instance_norm layer_norm leaky_relu linear log_softmax mish "
     "normalize pad relu relu6 rms_norm selu sigmoid silu softmax softmin softsign tanh tanhshrink unfold";
+constexpr std::string_view kLosses =
+    "binary_cross_entropy binary_cross_entropy_with_logits cross_entropy huber_loss l1_loss mse_loss nll_loss "
+    "smooth_l1_loss";
 // These have a leading underscore there.
 constexpr std::string_view kDispatched = "_max_pool1d _max_pool2d _max_pool3d _adaptive_max_pool2d _pad";
 constexpr std::string_view kPacking = "pack_padded_sequence pad_packed_sequence";
@@ -33,6 +36,9 @@ std::string library_function(const std::string& qualified_name, const ir::Schema
   const std::string package = plain.substr(0, plain.rfind('.'));
   const std::string name = plain.substr(plain.rfind('.') + 1);
   if (package == "__torch__.torch.nn.utils.rnn" && is_among(name, kPacking)) return "nn.utils.rnn." + name;
+  // Earlier ones could give pairs in place of complex numbers.
+  if (plain == "__torch__.torch.functional.stft" && has_parameter(schema, "align_to_window"))
+    return "torch.stft";
   if (package != "__torch__.torch.nn.functional") return "";
   if (is_among(name, kDispatched)) return "F." + name.substr(1);
   // Before it had `antialias`, interpolate had other defaults.
@@ -40,7 +46,7 @@ std::string library_function(const std::string& qualified_name, const ir::Schema
       is_among(name.substr(0, name.find("__")), "interpolate") && has_parameter(schema, "antialias");
   if (is_resize) return "F.interpolate";
   const bool is_sampler = is_among(name, "affine_grid grid_sample") && has_parameter(schema, "align_corners");
-  return is_sampler || is_among(name, kFunctional) ? "F." + name : "";
+  return is_sampler || is_among(name, kFunctional) || is_among(name, kLosses) ? "F." + name : "";
 }
 
 }  // namespace
@@ -100,6 +106,10 @@ void Translator::call_method(const ir::Node& node) {
     return define(node.inputs[0],
                   with_effect(call(program_.class_name(type), std::move(given)), Effect::Writes));
   }
+  if (!type.is_module() && name == "__len__" && given.empty())
+    return set_results(node, with_effect(call("len", {receiver}), Effect::Writes));
+  if (!type.is_module() && name == "__getitem__" && given.size() == 1)
+    return set_results(node, with_effect(subscript(receiver, given), Effect::Writes));
   // Calling a module runs its hooks, which an archive's code has already spelled out.
   const bool is_plain_call =
       name == "__call__" || (name == "forward" && type.is_module() && !type.find_method("__call__") &&
@@ -134,7 +144,19 @@ ExprPtr Translator::call_function(const ir::Node& node) {
   const ir::Schema& schema = program_.unit.find_function(name_of(node))->schema();
   const std::string known = library_function(name_of(node), schema);
   const ExprPtr callee = known.empty() ? program_.function(name_of(node)) : global(known);
-  return with_effect(call(callee, arguments(node, schema, 0, !known.empty())), Effect::Writes);
+  Exprs given = arguments(node, schema, 0, !known.empty());
+  // A function that is written out may have had to rename a parameter.
+  const Exprs signature = known.empty() ? program_.parameters_of(name_of(node)) : Exprs();
+  if (signature.size() == schema.parameters.size()) {
+    bool by_keyword = false;
+    for (size_t i = 0; i < given.size(); ++i) {
+      const bool is_default = signature[i]->parts[2] && has_default(schema.parameters[i], node.inputs[i]);
+      by_keyword |= is_default;
+      if (by_keyword) given[i] = is_default ? nullptr : keyword(signature[i]->parts[0]->text, given[i]);
+    }
+    std::erase(given, nullptr);
+  }
+  return with_effect(call(callee, std::move(given)), Effect::Writes);
 }
 
 ExprPtr Translator::type_test(const ExprPtr& tested, const ir::Type& type, const ir::Type& known) {

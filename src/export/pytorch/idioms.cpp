@@ -157,6 +157,34 @@ void add_branch(Stmt branch, Stmts& done) {
   std::ranges::move(rest, std::back_inserter(done));
 }
 
+// An archive has `assert` as an error of no particular class, whose message starts with that class's name.
+void name_assertion(Stmt& raise) {
+  constexpr std::string_view kPrefix = "\"AssertionError: ";
+  if (!raise.value->is(Expr::Kind::Call)) return;
+  const ExprPtr message = raise.value->parts[1];
+  const bool is_sum = message->is(Expr::Kind::Binary, "+");
+  const ExprPtr start = is_sum ? message->parts[0] : message;
+  if (!start->is(Expr::Kind::Literal) || !start->text.starts_with(kPrefix)) return;
+  const ExprPtr rest = literal("\"" + start->text.substr(kPrefix.size()));
+  const bool has_rest = rest->text != "\"\"";
+  const ExprPtr error = global("AssertionError");
+  if (is_sum) {
+    raise.value = call(error, {has_rest ? binary(rest, "+", message->parts[1]) : message->parts[1]});
+  } else {
+    raise.value = has_rest ? call(error, {rest}) : error;
+  }
+}
+
+// `not a < b` is `a >= b` for ints, though not for floats.
+ExprPtr without_negation(const ExprPtr& expr) {
+  static const std::map<std::string, std::string> opposites = {
+      {"<", ">="}, {"<=", ">"}, {">", "<="}, {">=", "<"}};
+  if (!expr->is(Expr::Kind::Unary, "not ")) return nullptr;
+  const Expr& test = *expr->parts[0];
+  if (test.role != Expr::Role::Count || !opposites.contains(test.text)) return nullptr;
+  return binary(test.parts[0], opposites.at(test.text), test.parts[1]);
+}
+
 void rewrite(Stmts& block) {
   Stmts done;
   for (Stmt& stmt : block) {
@@ -170,6 +198,7 @@ void rewrite(Stmts& block) {
     const bool assigns_name = stmt.is(Kind::Assign) && stmt.target->is(Expr::Kind::Name);
     if (assigns_name && stmt.value->is(Expr::Kind::Name, stmt.target->text)) continue;
     if (stmt.is(Kind::Assign) || stmt.is(Kind::Evaluate)) use_assignment_syntax(stmt);
+    if (stmt.is(Kind::Raise)) name_assertion(stmt);
     done.push_back(std::move(stmt));
   }
   block = std::move(done);
@@ -182,6 +211,7 @@ void apply_idioms(Stmt& definition) {
   if (returns_nothing) drop_final(definition.body, Kind::Return);
   rewrite(definition.body);
   recover_for(definition.body, definition);
+  replace_in(definition, without_negation);
 }
 
 }  // namespace rl::pytorch

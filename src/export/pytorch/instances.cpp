@@ -305,6 +305,8 @@ class Constructor {
     items_ = 0;
     refuse_shared_parts(value, 0);
     const ExprPtr spelled = spell(value, module, name, parent, instance);
+    if (value.is_object() && spelled->is(Expr::Kind::Attribute))  // an enum's member
+      return instance.setup.push_back(assignment(attribute(global("self"), name), with_hint(spelled, name)));
     bool reads_self = false;
     visit(spelled, [&](const Expr& part) { reads_self |= part.is(Expr::Kind::Global, "self"); });
     if (!reads_self || may_change || survey.changes_attribute_containers) {

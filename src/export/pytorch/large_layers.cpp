@@ -209,6 +209,21 @@ void read_upsample(LayerDraft& draft) {
   draft.option("mode", draft.setting("mode"), "\"nearest\"");
 }
 
+void read_instance_norm(LayerDraft& draft) {
+  const int64_t channels = draft.setting("num_features").to_int();
+  if (draft.setting("affine").to_bool()) {
+    for (const char* key : {"weight", "bias"}) draft.expect_parameter(key, {channels});
+  }
+  if (draft.setting("track_running_stats").to_bool()) {
+    for (const char* key : {"running_mean", "running_var"}) draft.expect_buffer(key, {channels});
+    draft.expect_buffer("num_batches_tracked", {});
+  }
+  draft.positional("num_features", channels);
+  draft.option("eps", draft.setting("eps"), "1e-05");
+  draft.option("momentum", draft.setting("momentum"), "0.1");
+  for (const char* key : {"affine", "track_running_stats"}) draft.option(key, draft.setting(key), "False");
+}
+
 bool is_made_of(const Term& term, size_t step) {
   if (!term.is(Term::Kind::Sequence)) return term.is_none() || term.is_result(step, term.index);
   return std::ranges::all_of(term.items, [&](const Term& item) { return is_made_of(item, step); });
@@ -229,6 +244,8 @@ bool read_large_layer(LayerDraft& draft, ConstructorOf constructor_of) {
     read_cell(draft);
   } else if (is("Upsample", "recompute_scale_factor")) {
     read_upsample(draft);
+  } else if (is("InstanceNorm1d InstanceNorm2d InstanceNorm3d", "num_features")) {
+    read_instance_norm(draft);
   } else if (is("MultiheadAttention", "embed_dim")) {
     read_attention(draft, children);
   } else if (is("TransformerEncoderLayer TransformerDecoderLayer", "norm_first")) {

@@ -290,10 +290,38 @@ std::string with_n(std::string name, const std::string& layer) {
   return name;
 }
 
+// With a padding mode, a convolution pads first. Gives the one step that it would be with zeros.
+Step padded_convolution(LayerDraft& draft, const Summary& summary) {
+  const std::vector<Term>& pad = summary.steps[0].arguments;
+  require(summary.steps[0].node->kind.unqualified() == "pad" && pad[0].is(Term::Kind::Input) &&
+          pad[1].is(Term::Kind::Constant) && pad[2].is(Term::Kind::Constant) && pad[3].is_none() &&
+          is_among(pad[2].value.string(), "circular reflect replicate"));
+  Step step = summary.steps[1];
+  const std::vector<ir::Parameter>& parameters = step.node->schema->parameters;
+  const auto padding = std::ranges::find(parameters, "padding", &ir::Parameter::name);
+  require(padding != parameters.end() && step.arguments[0].is_result(0) && summary.result.is_result(1));
+  Term& own = step.arguments[padding - parameters.begin()];
+  const Values& sides = pad[1].value.items();
+  require(own.is(Term::Kind::Constant) && identical(own.value, Value::list(Values(sides.size() / 2, 0))) &&
+          std::ssize(sides) == 2 * (draft.tensor("weight").rank() - 2));
+  Values amounts;
+  for (size_t end = sides.size(); end > 0; end -= 2) {
+    require(identical(sides[end - 1], sides[end - 2]));
+    amounts.push_back(sides[end - 1]);
+  }
+  own.value = Value::list(std::move(amounts));
+  step.arguments[0] = pad[0];
+  return step;
+}
+
 }  // namespace
 
 void read_operator_layer(LayerDraft& draft, const Summary& summary) {
   require(summary.input_count == 1);
+  if (is_among(draft.name, "Conv1d Conv2d Conv3d") && summary.steps.size() == 2) {
+    read_operator_layer(draft, {{padded_convolution(draft, summary)}, {Term::Kind::Result, 0}, 1});
+    return draft.option("padding_mode", summary.steps[0].arguments[2].value, "");
+  }
   // A trace returns nothing where nobody uses the result.
   const bool is_unused = summary.result.is_none();
   if (is_unused && summary.steps.empty() && is_among(draft.name, "Sigmoid Tanh")) return;

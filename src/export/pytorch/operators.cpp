@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "export/pytorch/literals.h"
 #include "export/pytorch/translator.h"
+#include "ops/scalars.h"
 #include "ops/table.h"
 
 namespace rl::pytorch {
@@ -60,6 +61,23 @@ bool may_be_incomplete(const ir::Node& node, const ir::Graph& graph) {
   return is_doubtful;
 }
 
+// Whether a trace's number is made of sizes and constants in a way that cannot give less than zero.
+bool is_never_negative(const ir::Var* var, size_t steps = 8) {
+  if (const Value* known = ir::constant_of(var)) {
+    const Value number =
+        known->is_tensor() && known->tensor().rank() == 0 ? ops::only_element(known->tensor()) : *known;
+    return number.is_int() && number.to_int() >= 0;
+  }
+  const ir::Node* node = var->node;
+  if (!node || !node->schema || steps == 0) return false;
+  const std::string_view name = node->kind.unqualified();
+  if (is_among(name, "dim numel size")) return true;
+  return is_among(name, "Int NumToTensor add div floor_divide mul") &&
+         std::ranges::all_of(node->inputs, [&](const ir::Var* input) {
+           return input->type->is(TypeKind::String) || is_never_negative(input, steps - 1);
+         });
+}
+
 Stmt raise_unless(const ExprPtr& test, const ExprPtr& message) {
   return {.kind = Stmt::Kind::If,
           .value = negated(test),
@@ -100,8 +118,9 @@ bool Translator::follow_size(const ir::Node& node) {
       return false;
     const ir::Var* alpha = input_named(node, "alpha");
     const ir::Var* rounding = input_named(node, "rounding_mode");
-    if ((alpha && !holds(alpha, 1)) || (name == "div" && !(rounding && holds(rounding, "floor"))))
-      return false;
+    const bool floors =
+        rounding && (holds(rounding, "floor") || (holds(rounding, "trunc") && is_never_negative(output)));
+    if ((alpha && !holds(alpha, 1)) || (name == "div" && !floors)) return false;
     const ExprPtr other = number(node.inputs[1]);
     const bool adds_nothing = name == "add" && other->is(Expr::Kind::Literal, "0");
     if (!adds_nothing)

@@ -110,6 +110,11 @@ ExprPtr Program::function(const std::string& qualified_name) {
   return global(entry->second);
 }
 
+Exprs Program::parameters_of(const std::string& qualified_name) {
+  const Exprs& head = translated(*unit.find_function(qualified_name), nullptr).value->parts;
+  return {head.begin() + 1, head.end()};
+}
+
 ExprPtr Program::class_name(const ir::ClassType& type) {
   if (ir::strip_mangling(type.name()) == "__torch__.torch.nn.utils.rnn.PackedSequence") {
     return global("nn.utils.rnn.PackedSequence");

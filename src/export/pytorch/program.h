@@ -21,6 +21,8 @@ class Program {
   Stmts methods(const ir::ClassType& type, bool are_needed);
 
   ExprPtr function(const std::string& qualified_name);
+  // As they are in the function's `def`, with the `*` that comes before any that are keyword-only.
+  Exprs parameters_of(const std::string& qualified_name);
   // For a class that is no module, a named tuple or an enum.
   ExprPtr class_name(const ir::ClassType& type);
   ExprPtr enum_member(const Object& member);

@@ -1,4 +1,6 @@
 // Operators on numbers, strings and containers. Python's own are used only where they mean the same.
+#include <limits>
+
 #include "base/error.h"
 #include "export/pytorch/literals.h"
 #include "export/pytorch/translator.h"
@@ -182,6 +184,12 @@ ExprPtr Translator::container_operator(const ir::Node& node) {
   }
   if (name == "__contains__") return binary(given[1], "in", given[0]);
   if (is_among(name, "len list dict all any sorted")) return call(name, given);
+  // TorchScript gives enumerate() the length of an endless range.
+  const ir::Node* maker = node.inputs[0]->node;
+  if (name == "min" && given.size() == 1 && maker && maker->kind == ir::prim::ListConstruct &&
+      maker->inputs.size() == 2 && is_only_read(node.inputs[0]) &&
+      holds(maker->inputs[0], std::numeric_limits<int64_t>::max()))
+    return value(maker->inputs[1]);
   if (is_among(name, "min max sum") && is_int(node.output())) return call(name, given);
   if (name == "Size") return call("list", given);
   if (is_among(name, "add mul")) return binary(given[0], infix_symbol(name), given[1]);

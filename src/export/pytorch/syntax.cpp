@@ -226,10 +226,20 @@ std::string fingerprint(const Stmt& stmt) {
 
 std::string fingerprint_without_names(Stmt stmt) {
   std::map<std::string, size_t> numbers;
-  replace_in(stmt, [&](const ExprPtr& expr) {
-    return expr->is(Kind::Name) ? local(numbers.try_emplace(expr->text, numbers.size()).first->second)
-                                : nullptr;
-  });
+  size_t count = 0;
+  const auto number = [&](const ExprPtr& expr) -> ExprPtr {
+    if (!expr->is(Kind::Name)) return nullptr;
+    return local(numbers.try_emplace(expr->text, count++).first->second);
+  };
+  stmt.value = replaced(stmt.value, number);
+  for (Stmt& inner : stmt.body) {
+    // Outside any branch or loop, it does not matter whether an assignment takes a name that was used before.
+    if (stmt.is(Stmt::Kind::Def) && inner.is(Stmt::Kind::Assign) && inner.target->is(Kind::Name)) {
+      inner.value = replaced(inner.value, number);
+      numbers.erase(inner.target->text);
+    }
+    replace_in(inner, number);
+  }
   return fingerprint(stmt);
 }
 

@@ -162,6 +162,15 @@ ExprPtr Translator::reordered_function(const ir::Node& node) {
     return keyword(key, operand(node, parameter), usual);
   };
   if (is_among(name, "_convolution convolution")) return convolution(node);
+  if (name.starts_with("upsample_") && node.schema->overload == "vec") {
+    const std::string mode = name.substr(9, name.size() - 11);  // upsample_MODE2d
+    Exprs given = {operand(node, "input"), option("size", "output_size", "None"),
+                   option("scale_factor", "scale_factors", "None"),
+                   keyword("mode", literal_of(mode), "\"nearest\"")};
+    if (input_named(node, "align_corners"))
+      given.push_back(option("align_corners", "align_corners", "False"));
+    return call("F.interpolate", std::move(given));
+  }
   if (name == "layer_norm") return call("F.layer_norm", arguments(node, *node.schema, 0));
   if (is_among(name, "silu_ hardswish_ hardsigmoid_ relu6_ mish_")) {
     return call("F." + name.substr(0, name.size() - 1),

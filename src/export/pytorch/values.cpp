@@ -24,6 +24,11 @@ bool has_parameters(const ir::ClassType& type, std::set<const ir::ClassType*>& s
 // Whether leaving the argument out changes nothing, though it is not the default.
 bool says_nothing(const ir::Parameter& parameter, const ir::Var* var) {
   if (!parameter.default_value) return false;
+  // A default of 0 for a padding stands for [0, 0].
+  const Value* known = ir::constant_of(var);
+  const auto is_default = [&](const Value& item) { return identical(item, *parameter.default_value); };
+  if (known && known->is_list() && is_among(parameter.name, "dilation padding"))
+    return !known->items().empty() && std::ranges::all_of(known->items(), is_default);
   return is_among(parameter.name, "layout cudnn_enable _stacklevel") ||
          (parameter.name == "pin_memory" && holds(var, false));
 }
@@ -210,6 +215,14 @@ ExprPtr Translator::argument(const ir::Node& node, const ir::Parameter& paramete
     return own ? own : literal_of(Value::device());
   }
   const ExprPtr given = value(var);
+  if (known && node.schema && given->is(Expr::Kind::List) &&
+      std::ranges::all_of(known->items(), &Value::is_int)) {
+    const bool takes_one_axis =
+        parameter.name == "dim" && is_among(node.kind.unqualified(), "amax amin logsumexp mean sum");
+    Exprs items = given->parts;
+    for (ExprPtr& item : items) item = with_hint(item, parameter.name);
+    return takes_one_axis && items.size() == 1 ? items[0] : list_of(std::move(items));
+  }
   const bool is_number = known && (known->is_int() || known->is_float()) && given->is(Expr::Kind::Literal);
   return is_number ? with_hint(given, is_among(parameter.name, "self other a b") ? "value" : parameter.name)
                    : given;

@@ -116,6 +116,9 @@ void declare_arrangements(Table& table) {
 
 // Sums the product of two tensors over some axes, which stay, with size one.
 void declare_contraction(Table& table) {
+  // An export says no for a size that varies, and so `contract` must be right for either answer.
+  table.function("relight::is_unit(int size) -> bool", [](Args args) -> Value { return args.dim(0) == 1; })
+      .symbolic();
   table.composite("relight::contract(Tensor a, Tensor b, int[] summed) -> Tensor", R"(
     sizes = torch._infer_size(a.size(), b.size())
     left, right = a, b
@@ -124,9 +127,10 @@ void declare_contraction(Table& table) {
     columns: List[int] = []
     inner: List[int] = []
     for axis in range(len(sizes)):
-        if a.size(axis) == b.size(axis):
-            (inner if axis in summed and sizes[axis] != 1 else batch).append(axis)
-        elif b.size(axis) == 1:
+        a_lacks, b_lacks = ops.relight.is_unit(a.size(axis)), ops.relight.is_unit(b.size(axis))
+        if a_lacks == b_lacks:
+            (inner if axis in summed and not a_lacks else batch).append(axis)
+        elif b_lacks:
             left = left.sum([axis], True) if axis in summed else left
             rows.append(axis)
         else:
@@ -134,8 +138,9 @@ void declare_contraction(Table& table) {
             columns.append(axis)
     if len(inner) == 0:
         return left * right
-    product = torch.bmm(ops.relight.merge_axes(left, [batch, rows, inner], columns),
-                        ops.relight.merge_axes(right, [batch, inner, columns], rows))
+    shared = [sizes[axis] if axis in batch or axis in inner else -1 for axis in range(len(sizes))]
+    product = torch.bmm(ops.relight.merge_axes(left.expand(shared), [batch, rows, inner], columns),
+                        ops.relight.merge_axes(right.expand(shared), [batch, inner, columns], rows))
     order = batch + rows + columns + inner
     product = product.view([1 if axis in summed else sizes[axis] for axis in order])
     return product.permute([order.index(axis) for axis in range(len(order))]))");
