@@ -69,11 +69,7 @@ Value Recorder::apply(const ops::Operator& op, const Values& arguments) {
 }
 
 Value Recorder::apply_core(const ops::Operator& op, const Values& arguments) {
-  if (op.form == Form::Kernel) {
-    const ops::Operator* spelled_out = autodiff::differentiable_form(op);
-    if (spelled_out && dataflow.may_need_gradient(arguments)) return apply(*spelled_out, arguments);
-    return dataflow.kernel(op, arguments);
-  }
+  if (op.form == Form::Kernel) return apply_kernel(op, arguments);
   if (op.form == Form::View) return dataflow.view(op, arguments);
   if (op.kind == kForgetHistory) {
     static const ops::Operator& detach = ops::table().get("aten::detach");
@@ -85,6 +81,17 @@ Value Recorder::apply_core(const ops::Operator& op, const Values& arguments) {
   const auto has_tensor = [](const Value& argument) { return any_leaf(argument, &is_tensor_like); };
   if (std::ranges::any_of(arguments, has_tensor)) return dataflow.evaluate(op, arguments);
   return dataflow.adopt(ops::invoke(op, arguments));
+}
+
+Value Recorder::apply_kernel(const ops::Operator& op, const Values& arguments) {
+  const ops::Operator* spelled_out = autodiff::differentiable_form(op);
+  if (!spelled_out || !dataflow.may_need_gradient(arguments)) return dataflow.kernel(op, arguments);
+  try {
+    return apply(*spelled_out, arguments);
+  } catch (const Error&) {
+    // That form covers fewer cases. Nobody may ever ask for the gradient, and whoever does is refused then.
+    return dataflow.kernel(op, arguments);
+  }
 }
 
 std::optional<Value> Recorder::apply_without_elements(const ops::Operator& op, const Values& arguments) {

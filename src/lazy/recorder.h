@@ -30,6 +30,7 @@ class Recorder : public passes::Walker {
   Values loop(const interp::Instruction& instruction, const Values& arguments, passes::Scope& scope) override;
 
  private:
+  Value apply_kernel(const ops::Operator& op, const Values& arguments);
   std::optional<Value> apply_without_elements(const ops::Operator& op, const Values& arguments);
 
   int depth_ = 0;  // of operators' bodies

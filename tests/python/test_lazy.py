@@ -157,6 +157,15 @@ def test_refuses_a_gradient_that_has_no_rule():
         lazy.grad(lazy.ops.poisson(x), x)
 
 
+def test_runs_a_case_that_has_no_gradient():
+    image, grid = torch.randn(1, 1, 4, 4), torch.rand(1, 2, 2, 2)
+    x = lazy.array(image)
+    bicubic = lazy.ops.grid_sampler(x, grid, 2, 0, False)
+    assert_same(bicubic, torch.grid_sampler(image, grid, 2, 0, False))
+    with pytest.raises(relight.Error, match="gradient"):
+        lazy.grad(bicubic, x)
+
+
 def test_names_the_line_of_a_shape_error():
     with pytest.raises(relight.Error, match=r"^matmul: .*\n  at .*test_lazy.py:\d+:\d+ +lazy.array\(B\) @"):
         lazy.array(B) @ lazy.array(B)
