@@ -95,7 +95,7 @@ nb::object binary_method(const std::string& name, bool is_swapped, nb::handle as
   const auto op = std::make_shared<std::optional<lazy::Operator>>();  // looked up on first use
   const auto method = [=, convert = nb::borrow(as_operand)](nb::handle self, nb::handle given) {
     nb::object other =
-        as_lazy_array(given) || PyFloat_CheckExact(given.ptr()) ? nb::borrow(given) : convert(given);
+        as_lazy_array(given) || PyFloat_CheckExact(given.ptr()) ? nb::borrow(given) : convert(given, self);
     if (other.is(Py_NotImplemented)) return other;
     if (!*op) op->emplace(name);
     const Value operands[] = {read(is_swapped ? nb::handle(other) : self),

@@ -87,6 +87,10 @@ struct Region {
     size_t slot;
     size_t result;
   };
+  struct DictWrite {
+    size_t dict;  // a result, as is the next
+    size_t entries;
+  };
   struct MarkWrite {
     size_t tensor;  // a result, as is the next
     size_t grad;
@@ -118,6 +122,7 @@ struct Region {
   std::vector<Result> results;
   std::vector<RegisterWrite> register_writes;
   std::vector<AttributeWrite> attribute_writes;
+  std::vector<DictWrite> dict_writes;
   std::vector<TensorWrite> tensor_writes;
   std::vector<MarkWrite> mark_writes;
   std::optional<bool> last_grad_mode;

@@ -66,6 +66,11 @@ void Results::deliver(const Guard& guard, interp::Frame& frame) {
   for (size_t i = 0; i < writes.size(); ++i) {
     std::exchange(receivers_[i], {}).object().slots[writes[i].slot] = built_[writes[i].result];
   }
+  for (const auto& write : region_.dict_writes) {
+    Dict& dict = built_[write.dict].dict();
+    dict.clear();
+    for (const auto& [key, item] : built_[write.entries].dict().entries()) dict.set(key, item);
+  }
   for (const auto& write : region_.mark_writes) {
     ops::rewrite_mark(built_[write.tensor].tensor().gradient_record(), write.requires_grad,
                       built_[write.grad]);

@@ -111,6 +111,9 @@ CASES = {
         ("torch.linalg_svd(a, False)[0].square() * torch.linalg_svdvals(a)", [M]),
         ("torch.linalg_svd(a, False)[2].square()", [M]),
         ("torch.linalg_matrix_exp(a)", [SQUARE]),
+        ("torch.linalg_pinv(a) + torch.linalg_pinv(a.mT).mT", [M]),
+        ("torch.linalg_pinv(a @ b)", [(3, 2), (2, 4)]),
+        (f"torch.cholesky_solve(b, torch.linalg_cholesky({DEFINITE}))", [SQUARE, M]),
     ],
     "recurrent": [
         ("torch.lstm_cell(a, [a, a * a], b, b * b)[0]", [(3, 2), (8, 2)]),
@@ -140,4 +143,8 @@ AT_KINKS = [
     "torch.smooth_l1_loss(a + 1, a * a, 1, 0.0) + torch.huber_loss(a, a * a)",
     "torch.binary_cross_entropy_with_logits(a, a.detach() / 12 + 0.25)",
     "torch.embedding(a.view([9, 1]), torch.tensor([1, 2, 2, 4]), 1, True)",
+    "a.median() + (a - 0.5).log().nanmedian()",
+    "torch.linalg_pinv(a[4:6].diag()) + torch.linalg_pinv(a[3:5].diag())",
+    "torch.linalg_lstsq(a[4:6].diag(), a[:2])[0]",
+    "torch.cholesky_solve(a[:3].unsqueeze(1), a.view([3, 3])) + torch.cholesky_inverse(a.view([3, 3]), True)",
 ]

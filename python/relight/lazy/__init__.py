@@ -8,7 +8,9 @@ from typing import Any, NamedTuple, TypeVar, overload
 
 from relight._native import Error, Module
 from relight._native import lazy as _native
-from relight.lazy._array import Array, array
+from relight.lazy._array import Array
+from relight.lazy._conversion import array, asarray
+from relight.lazy._conversion import joined as _joined
 from relight.lazy._indexing import shape_of as _shape_of
 from relight.lazy._operators import ops
 
@@ -85,11 +87,6 @@ def _arrays(values: Any, what: str) -> list[Array]:
     return [each for item in items for each in _arrays(item, what)]
 
 
-def asarray(source: Any, dtype: Any = None) -> Array:
-    """As `array`, but a lazy array is returned as it is if no dtype is given."""
-    return source if isinstance(source, Array) and dtype is None else array(source, dtype)
-
-
 def from_dlpack(source: Any) -> Array:
     """A copy of the elements of anything that has `__dlpack__`."""
     if not hasattr(source, "__dlpack__"):
@@ -122,11 +119,11 @@ def arange(start: float, stop: float | None = None, step: float = 1, dtype: Any 
 
 
 def concatenate(arrays: Sequence[Any], axis: int = 0) -> Array:
-    return _made("cat", [asarray(each) for each in arrays], axis)
+    return _joined("cat", arrays, axis)
 
 
 def stack(arrays: Sequence[Any], axis: int = 0) -> Array:
-    return _made("stack", [asarray(each) for each in arrays], axis)
+    return _joined("stack", arrays, axis)
 
 
 @overload

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeAlias
@@ -12,55 +13,32 @@ from numpy.typing import NDArray
 
 from relight._native import Error
 from relight._native import lazy as native
-from relight.lazy import _indexing
+from relight.lazy import _dispatch, _indexing
+from relight.lazy._conversion import array, comparand, exact_operand, operand
 from relight.lazy._operators import DTYPES, TABLE, code_of, describe_line, ops
 
 Axis: TypeAlias = int | Sequence[int] | None
 Binary: TypeAlias = "Callable[[Array, Any], Array]"
 
-_NUMBERS = (float, int, complex, np.number, np.bool_)
+# These mean the same as the operators of their names. NumPy's other attributes never stand for operators.
+_AS_IN_NUMPY = ("conj", "diagonal", "ravel", "searchsorted", "swapaxes", "trace")
+# In a method, the references to an object that nobody else holds. Later Pythons do not count them all.
+_TEMPORARY = 3 if sys.version_info < (3, 14) else 0
 
 
-def array(source: Any, dtype: Any = None) -> Array:
-    """A copy of a NumPy array, a PyTorch tensor, anything with DLPack, a number or nested lists.
-
-    Python's floats become float32, as in PyTorch. Anything that has a dtype keeps it.
-    """
-    result: Array
-    if isinstance(source, Array):
-        result = source.copy()
-    elif hasattr(source, "__dlpack__"):
-        result = native.array(source)
-    elif _holds_array(source):  # through NumPy, they would be computed and lose their gradients
-        result = TABLE["stack"]([array(item) for item in source])
-    else:
-        values = np.asarray(source)
-        if dtype is None and _is_plain_python(source) and values.dtype.kind in "fc":
-            values = values.astype(np.float32 if values.dtype.kind == "f" else np.complex64)
-        result = native.array(values)
-    return result if dtype is None or result._code == code_of(dtype) else result.astype(dtype)
+def _binary(name: str, convert: Callable[[Any, Any], Any] = exact_operand, *, swapped: bool = False) -> Binary:
+    return native.binary_method(name, swapped, convert)
 
 
-def _holds_array(source: Any) -> bool:
-    return isinstance(source, Array) or (isinstance(source, (list, tuple)) and any(map(_holds_array, source)))
-
-
-def _is_plain_python(source: Any) -> bool:
-    while isinstance(source, (list, tuple)) and source:
-        source = source[0]
-    return isinstance(source, (list, tuple)) or type(source) in (bool, int, float, complex)
-
-
-def _operand(other: Any) -> Any:
-    if isinstance(other, (Array, *_NUMBERS)):
-        return other
-    return (
-        array(other) if isinstance(other, (list, tuple)) or hasattr(other, "__dlpack__") else NotImplemented
-    )
-
-
-def _binary(name: str, *, swapped: bool = False) -> Binary:
-    return native.binary_method(name, swapped, _operand)
+def _product(left: Any, right: Any) -> Any:
+    """PyTorch's matmul does not promote."""
+    left, right = operand(left, right), operand(right, left)
+    if not isinstance(left, Array) or not isinstance(right, Array):
+        return NotImplemented
+    if left._code != right._code:
+        code = TABLE["promote_types"](left._code, right._code)
+        left, right = left.astype(code), right.astype(code)
+    return _record("matmul", left, right)
 
 
 def _in_place(binary: Binary) -> Binary:
@@ -97,7 +75,6 @@ class Array(native.Handle):
     """
 
     __slots__ = ()
-    __array_priority__ = 1000  # so that `ndarray + array` is lazy too
 
     def __init__(self) -> None:
         raise Error("an Array is made by relight.lazy.array()")
@@ -106,16 +83,14 @@ class Array(native.Handle):
     __sub__ = _binary("sub")
     __rsub__ = _binary("rsub")
     __mul__ = __rmul__ = _binary("mul")
-    __truediv__ = _binary("div")
-    __rtruediv__ = _binary("div", swapped=True)
+    __truediv__ = _binary("div", operand)
+    __rtruediv__ = _binary("div", operand, swapped=True)
     __floordiv__ = _binary("floor_divide")
     __rfloordiv__ = _binary("floor_divide", swapped=True)
     __mod__ = _binary("remainder")
     __rmod__ = _binary("remainder", swapped=True)
     __pow__ = _binary("pow")
     __rpow__ = _binary("pow", swapped=True)
-    __matmul__ = _binary("matmul")
-    __rmatmul__ = _binary("matmul", swapped=True)
     __and__ = __rand__ = _binary("bitwise_and")
     __or__ = __ror__ = _binary("bitwise_or")
     __xor__ = __rxor__ = _binary("bitwise_xor")
@@ -123,12 +98,12 @@ class Array(native.Handle):
     __rlshift__ = _binary("bitwise_left_shift", swapped=True)
     __rshift__ = _binary("bitwise_right_shift")
     __rrshift__ = _binary("bitwise_right_shift", swapped=True)
-    __lt__ = _binary("lt")
-    __le__ = _binary("le")
-    __gt__ = _binary("gt")
-    __ge__ = _binary("ge")
-    __eq__ = _binary("eq")  # type: ignore[assignment]
-    __ne__ = _binary("ne")  # type: ignore[assignment]
+    __lt__ = _binary("lt", comparand)
+    __le__ = _binary("le", comparand)
+    __gt__ = _binary("gt", comparand)
+    __ge__ = _binary("ge", comparand)
+    __eq__ = _binary("eq", comparand)  # type: ignore[assignment]
+    __ne__ = _binary("ne", comparand)  # type: ignore[assignment]
     __iadd__ = _in_place(__add__)
     __isub__ = _in_place(__sub__)
     __imul__ = _in_place(__mul__)
@@ -136,7 +111,7 @@ class Array(native.Handle):
     __ifloordiv__ = _in_place(__floordiv__)
     __imod__ = _in_place(__mod__)
     __ipow__ = _in_place(__pow__)
-    __imatmul__ = _in_place(__matmul__)
+    __imatmul__ = _in_place(_product)
     __iand__ = _in_place(__and__)
     __ior__ = _in_place(__or__)
     __ixor__ = _in_place(__xor__)
@@ -147,9 +122,21 @@ class Array(native.Handle):
     __abs__ = _unary("abs")
     __invert__ = _unary("bitwise_not")
 
+    def __matmul__(self, other: Any) -> Array:
+        result: Array = _product(self, other)
+        return result
+
+    def __rmatmul__(self, other: Any) -> Array:
+        result: Array = _product(other, self)
+        return result
+
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name.startswith("_"):
             raise AttributeError(name)
+        if name in ("grad", "backward", "requires_grad", "requires_grad_"):
+            raise AttributeError(f"a lazy array has no {name}; use lazy.grad(y, xs)")
+        if hasattr(np.ndarray, name) and name not in _AS_IN_NUMPY:
+            raise AttributeError(f"a lazy array lacks NumPy's {name}; numpy() gives a NumPy array")
         return partial(getattr(ops, name), self)
 
     @property
@@ -164,6 +151,10 @@ class Array(native.Handle):
     @property
     def T(self) -> Array:
         return self.transpose()
+
+    @property
+    def mT(self) -> Array:
+        return _record("mT", self)
 
     @property
     def real(self) -> Array:
@@ -183,13 +174,17 @@ class Array(native.Handle):
         return (_record("select", fixed, 0, index) for index in range(len(fixed)))
 
     def __contains__(self, value: Any) -> bool:
-        return bool(_record("eq", self, value).any())
+        return bool(np.any(self == value))
 
     def __getitem__(self, key: Any) -> Array:
         result: Array = _indexing.get(self, key)
         return result
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if sys.getrefcount(self) <= _TEMPORARY:
+            raise Error(
+                "the write would be lost, since a part of an array is a copy: write a[i, j], not a[i][j]"
+            )
         self._rebind(_indexing.put(self, key, value))
 
     def numpy(self) -> NDArray[Any]:
@@ -207,6 +202,12 @@ class Array(native.Handle):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         elements = self._elements()
         return np.array(elements, dtype) if copy else np.asarray(elements, dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        return _dispatch.call_ufunc(ufunc, method, args, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return _dispatch.call_function(function, args, kwargs)
 
     def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
         """Copies unless `copy` is False, since not every library respects memory that is read-only."""
@@ -268,23 +269,41 @@ class Array(native.Handle):
         return self.reshape(self.size)
 
     def transpose(self, *axes: Any) -> Array:
-        return _record("permute", self, _listed(axes) if axes else list(reversed(range(self.ndim))))
+        is_given = axes and axes[0] is not None
+        return _record("permute", self, _listed(axes) if is_given else list(reversed(range(self.ndim))))
 
     def squeeze(self, axis: Axis = None) -> Array:
-        return _record("squeeze", self) if axis is None else _record("squeeze", self, axis)
+        if axis is None:
+            return _record("squeeze", self)
+        result = _record("squeeze", self, axis)
+        if result.ndim != self.ndim - len(_indexing.shape_of(axis)):
+            raise Error(f"cannot squeeze axis {axis} of shape {list(self.shape)}: its size is not 1")
+        return result
 
     def dot(self, other: Any) -> Array:
         """For vectors and matrices."""
-        other = other if isinstance(other, Array) else array(other)
-        if other.ndim > 2:
-            raise Error(f"dot takes a vector or a matrix, got shape {list(other.shape)}; use @")
-        return _record("matmul", self, other)
+        other = operand(other, self)
+        if np.ndim(other) not in (1, 2):
+            raise Error(f"dot takes a vector or a matrix, got shape {list(np.shape(other))}; use @ or *")
+        return self @ other
 
     def clip(self, min: Any = None, max: Any = None) -> Array:
-        return _record("clamp", self, min, max)
+        bounds = [None if bound is None else exact_operand(bound, self) for bound in (min, max)]
+        return _record("clamp", self, *bounds)
+
+    def round(self, decimals: int = 0) -> Array:
+        if decimals >= 0 and not self.is_floating_point():
+            return self.copy()
+        return _record("round", self, decimals=decimals)
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def sort(self, axis: int = -1) -> None:
+        self._rebind(TABLE["sort"](self, axis)[0])
 
     def repeat(self, repeats: Any, axis: int | None = None) -> Array:
-        return _record("repeat_interleave", self, _operand(repeats), axis)
+        return _record("repeat_interleave", self, operand(repeats), axis)
 
     def take(self, indices: Any, axis: int | None = None) -> Array:
         if axis is None:
@@ -333,10 +352,13 @@ class Array(native.Handle):
         return _record("prod", self).reshape([1] * self.ndim if keepdims else [])
 
     def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Array:
-        return _record("argmax", self, axis, keepdims)
+        return _record("argmax", self._ordered(), axis, keepdims)
 
     def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Array:
-        return _record("argmin", self, axis, keepdims)
+        return _record("argmin", self._ordered(), axis, keepdims)
+
+    def _ordered(self) -> Array:
+        return self.astype("uint8") if self.dtype == "bool" else self
 
     def _floating(self) -> Array:
         return self if self._code == 15 or self.dtype.kind in "fc" else self.astype("float32")

@@ -10,7 +10,10 @@ import numpy as np
 
 from relight._native import Error
 from relight._native import lazy as native
-from relight.lazy._operators import DTYPES, TABLE, code_of
+from relight.lazy._conversion import asarray
+from relight.lazy._operators import TABLE, code_of
+
+_ARRAYS = (native.Handle, np.ndarray)
 
 
 class OutOfRange(Error, IndexError):
@@ -23,11 +26,11 @@ class _View(NamedTuple):
 
 
 def _is_mask(item: Any) -> bool:
-    return isinstance(item, native.Handle) and DTYPES[item._code] == "bool"
+    return str(getattr(item, "dtype", None)) == "bool"
 
 
 def _normalised(item: Any) -> Any:
-    """None, Ellipsis, a slice, an int, or a lazy array of int64 or bool."""
+    """None, Ellipsis, a slice, an int, or an array of int64 or bool."""
     if item is None or item is Ellipsis or isinstance(item, slice) or type(item) is int:
         return item
     if isinstance(item, np.integer):
@@ -36,9 +39,7 @@ def _normalised(item: Any) -> Any:
         values = np.asarray(item)
         if values.size == 0 and isinstance(item, (list, tuple)):
             values = values.astype(np.int64)
-        if values.dtype.kind not in "iub":
-            raise OutOfRange(f"an index must hold integers or bools, got {values.dtype}")
-        item = native.array(values if values.dtype == bool else values.astype(np.int64))
+        item = values
     kind = str(item.dtype)
     if kind == "bool" and item.ndim == 0:
         raise OutOfRange("a mask must have at least one dimension")
@@ -65,8 +66,8 @@ def _items_of(key: Any, shape: tuple[int, ...]) -> list[Any]:
 
 def _splits_arrays(items: list[Any], place: int) -> bool:
     """Whether NumPy would move the index arrays' dimensions to the front only because of items[place]."""
-    picks = [at for at, item in enumerate(items) if isinstance(item, (int, native.Handle))]
-    return any(isinstance(item, native.Handle) for item in items) and 0 < picks[0] < place < picks[-1]
+    picks = [at for at, item in enumerate(items) if isinstance(item, (int, *_ARRAYS))]
+    return any(isinstance(item, _ARRAYS) for item in items) and 0 < picks[0] < place < picks[-1]
 
 
 def _slice_views(axis: int, item: slice, size: int) -> Iterator[_View]:
@@ -78,10 +79,21 @@ def _slice_views(axis: int, item: slice, size: int) -> Iterator[_View]:
         yield _View("slice", (axis, start, stop, step))
 
 
+def _check_fits(item: Any, shape: tuple[int, ...], axis: int) -> None:
+    """The elements of a lazy index are not known until it runs."""
+    if _is_mask(item):
+        if item.shape != shape[axis : axis + item.ndim]:
+            raise OutOfRange(f"a mask of shape {list(item.shape)} does not fit axis {axis} of {list(shape)}")
+    elif isinstance(item, int) or (isinstance(item, np.ndarray) and item.size):
+        for index in (item,) if isinstance(item, int) else (item.min(), item.max()):
+            if not -shape[axis] <= index < shape[axis]:
+                raise OutOfRange(f"index {index} is out of range for dimension {axis} of shape {list(shape)}")
+
+
 def _parse(key: Any, shape: tuple[int, ...]) -> tuple[list[_View], list[Any]]:
     """The views to take in turn, and then the indices for aten::index, of which there may be none."""
     items = _items_of(key, shape)
-    has_arrays = any(isinstance(item, native.Handle) for item in items)
+    has_arrays = any(isinstance(item, _ARRAYS) for item in items)
     views: list[_View] = []
     indices: list[Any] = []
     source = axis = 0
@@ -91,8 +103,8 @@ def _parse(key: Any, shape: tuple[int, ...]) -> tuple[list[_View], list[Any]]:
             views.append(_View("unsqueeze", (axis,)))
         elif isinstance(item, slice):
             views.extend(_slice_views(axis, item, shape[source]))
-        elif isinstance(item, int) and not -shape[source] <= item < shape[source]:
-            raise OutOfRange(f"index {item} is out of range for dimension {source} of shape {list(shape)}")
+        else:
+            _check_fits(item, shape, source)
         if isinstance(item, int) and not has_arrays:
             views.append(_View("select", (axis, item)))
         else:
@@ -117,8 +129,7 @@ def get(array: Any, key: Any) -> Any:
 def _as_array(value: Any, dtype: Any) -> Any:
     if isinstance(value, (int, float, complex, np.number, np.bool_)):
         return TABLE["full"]((), value, dtype=code_of(dtype))
-    array: Any = value if isinstance(value, native.Handle) else native.array(np.asarray(value))
-    return array.astype(dtype)
+    return asarray(value, dtype)
 
 
 def put(array: Any, key: Any, value: Any) -> Any:

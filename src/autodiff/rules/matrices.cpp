@@ -57,11 +57,48 @@ void add_spectra(RuleTable& table) {
       return torch.matmul(columns, right))"}});
 }
 
+// For a large matrix, the inverse gives the cofactors with a derivative even where singular values repeat,
+// and those give them where there is no inverse. Each way sees only matrices that suit it.
+void add_determinant(RuleTable& table) {
+  RuleTable::helper("cofactors(Tensor A, Tensor determinant) -> Tensor", R"(
+      if A.size(-1) <= 1:
+          return torch.ones_like(A)
+      if A.size(-1) == 2:
+          return A.flip([-2, -1]) * (torch.eye(2, dtype=A.dtype) * 2 - 1)
+      if A.size(-1) == 3:
+          return torch.linalg_cross(A.roll(-1, -2), A.roll(1, -2))
+      scale = determinant.unsqueeze(-1).unsqueeze(-1)
+      harmless = torch.diag_embed(torch.arange(1, A.size(-1) + 1, dtype=A.dtype))
+      regular = torch.linalg_inv_ex(torch.where(scale == 0, harmless, A))[0].mT * scale
+      U, S, Vh = torch.linalg_svd(torch.where(scale == 0, A, harmless), False)
+      sign = torch.linalg_det(torch.matmul(U, Vh).detach()).sign().unsqueeze(-1)
+      singular = torch.matmul(U * (ops.gradient.product_of_others(S) * sign).unsqueeze(-2), Vh)
+      return torch.where(scale == 0, singular, regular))");
+  table.rule("relight::as_determinant",
+             {{"A", "ops.gradient.cofactors(A, result) * grad.unsqueeze(-1).unsqueeze(-1)"}});
+}
+
+void add_solutions(RuleTable& table) {
+  // Among matrices of the same rank (Golub and Pereyra, 1973).
+  table.rule("relight::as_pseudo_inverse", {{"A", R"(
+      left = torch.matmul(torch.matmul(grad.mT, result), result.mT)
+      right = torch.matmul(result.mT, torch.matmul(result, grad.mT))
+      outside = left - torch.matmul(A, torch.matmul(result, left)) + right - torch.matmul(torch.matmul(right, result), A)
+      return outside - torch.matmul(torch.matmul(result.mT, grad), result.mT))"}});
+  // As in PyTorch, the factor's other triangle has a gradient too, though the solver does not read it.
+  table.rule("relight::as_cholesky_solution", {{"B lower", R"(
+      solved = torch.cholesky_solve(grad, lower)
+      outer = torch.matmul(solved, result.mT)
+      return solved, -torch.matmul(outer + outer.mT, lower))"}});
+}
+
 }  // namespace
 
 void add_matrix_rules(RuleTable& table) {
   add_triangular(table);
   add_spectra(table);
+  add_determinant(table);
+  add_solutions(table);
   // The derivative is a corner of the exponential of a matrix of blocks.
   table.rule("linalg_matrix_exp matrix_exp", {{"self", R"(
       size = self.size(-1)

@@ -29,6 +29,20 @@ void declare_recorded_gradients(Table& table) {
           "return torch.select_scatter(grad_output.new_zeros(input_sizes), grad_output, dim, index)");
 }
 
+// Each copies a result that was computed from the other arguments. It is an operator for its gradient rule,
+// which holds where those of the steps fail, as at a singular matrix.
+void declare_solved(Table& table) {
+  const Rule same = [](Args args) -> Specs { return TensorSpec(args.spec(0).dtype, args.spec(0).sizes); };
+  const Binder copy = [](Args args, Outputs outputs, Steps& steps) {
+    steps.copy(args.tensor(0), outputs[0]);
+  };
+  for (const char* head :
+       {"as_determinant(Tensor value, Tensor A)", "as_pseudo_inverse(Tensor value, Tensor A)",
+        "as_cholesky_solution(Tensor value, Tensor B, Tensor lower)"}) {
+    table.kernel(text("relight::{} -> Tensor", head), same, copy);
+  }
+}
+
 }  // namespace
 
 void declare_autograd(Table& table) {
@@ -55,6 +69,7 @@ void declare_autograd(Table& table) {
       "relight::embedding_table(Tensor(a) weight, Tensor indices, int padding_idx, bool scale_grad_by_freq) -> Tensor(a)",
       [](Args args) { return args.spec(0); });
   declare_recorded_gradients(table);
+  declare_solved(table);
 }
 
 }  // namespace rl::ops

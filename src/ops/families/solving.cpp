@@ -132,7 +132,8 @@ void declare_determinants(Table& table) {
   table.composite("aten::_linalg_det(Tensor A) -> (Tensor result, Tensor LU, Tensor pivots)", R"(
       ops.relight.check_matrices(A, True)
       factors, pivots, _ = ops.relight.lu(A)
-      return factors.diagonal(0, -2, -1).prod(-1) * ops.relight.pivot_sign(pivots), factors, pivots)");
+      value = factors.diagonal(0, -2, -1).prod(-1) * ops.relight.pivot_sign(pivots)
+      return ops.relight.as_determinant(value.detach(), A), factors, pivots)");
   table.composite(
       "aten::_linalg_slogdet(Tensor A) -> (Tensor sign, Tensor logabsdet, Tensor LU, Tensor pivots)", R"(
       _, factors, pivots = torch._linalg_det(A)
@@ -165,7 +166,8 @@ void declare_cholesky(Table& table) {
   table.composite("aten::cholesky_solve(Tensor self, Tensor input2, bool upper=False) -> Tensor", R"(
       lower = input2.mH if upper else input2
       halfway = torch.linalg_solve_triangular(lower, self, upper=False)
-      return torch.linalg_solve_triangular(lower.mH, halfway, upper=True))");
+      value = torch.linalg_solve_triangular(lower.mH, halfway, upper=True)
+      return ops.relight.as_cholesky_solution(value.detach(), self, lower))");
   table.composite("aten::cholesky_inverse(Tensor self, bool upper=False) -> Tensor", R"(
       inverse = torch.cholesky_solve(ops.relight.identity_like(self), self, upper)
       return ops.relight.checked(inverse, (self.diagonal(0, -2, -1) == 0).any(-1), "the matrix is singular"))");

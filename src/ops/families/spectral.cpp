@@ -119,7 +119,7 @@ void declare_rank_and_pseudo_inverse(Table& table) {
       else:
           U, S, Vh = torch.linalg_svd(A, False)
       inverted = S.reciprocal().masked_fill(~ops.relight.significant(S.abs(), A, atol, rtol), 0)
-      return torch.matmul(Vh.mH * inverted.unsqueeze(-2), U.mH))");
+      return ops.relight.as_pseudo_inverse(torch.matmul(Vh.mH * inverted.unsqueeze(-2), U.mH).detach(), A))");
   table.composite("aten::linalg_pinv(Tensor self, float rcond, bool hermitian=False) -> Tensor",
                   "return torch.linalg_pinv(self, rtol=rcond, hermitian=hermitian)");
   table.composite("aten::linalg_pinv.rcond_tensor(Tensor self, Tensor rcond, bool hermitian=False) -> Tensor",
@@ -144,7 +144,8 @@ void declare_least_squares(Table& table) {
       if rcond is not None:
           cutoff = None if rcond < 0 else cutoff
       kept = S > 0 if method == "gels" else ops.relight.significant(S, a, None, cutoff)
-      solution = torch.matmul(Vh.mH, torch.matmul(U.mH, targets) * S.reciprocal().masked_fill(~kept, 0).unsqueeze(-1))
+      inverse = torch.matmul(Vh.mH * S.reciprocal().masked_fill(~kept, 0).unsqueeze(-2), U.mH)
+      solution = torch.matmul(ops.relight.as_pseudo_inverse(inverse.detach(), a), targets)
       residuals = S.new_empty([0])
       if method != "gelsy" and a.size(-2) > a.size(-1) and (method == "gels" or bool(kept.all())):
           residuals = (torch.matmul(a, solution) - targets).abs().square().sum([-2])

@@ -27,11 +27,15 @@ void declare_picks(Table& table) {
     runs = runs - runs.narrow(-1, 0, 1)
     lengths = torch.zeros_like(runs).scatter_add(-1, runs, torch.ones_like(runs))
     place = lengths.cumsum(-1).gather(-1, lengths.argmax(-1, True)) - 1)");
+  // The maximum of the ties is the same number, and shares its gradient among them.
   for (const char* name : {"median", "nanmedian"}) {
     table.composite(text("aten::{}(Tensor self) -> Tensor", name), text(R"(
     if self.numel() == 0 and self.is_floating_point():
         return self.new_full([], float("nan"))
-    return torch.{}(self.flatten(), 0)[0])",
+    middle = torch.{}(self.flatten(), 0)[0]
+    if not self.is_floating_point():
+        return middle
+    return torch.where((self == middle) | (self.isnan() & middle.isnan()), self, float("-inf")).max())",
                                                                         name));
   }
 }

@@ -169,6 +169,11 @@ void Importer::before_write(const Value& object, size_t slot) {
   }
 }
 
+void Importer::before_write(const Value& dict) {
+  if (std::ranges::find(written_dicts_, dict.identity(), &Value::identity) == written_dicts_.end())
+    written_dicts_.push_back(dict);
+}
+
 void Importer::assume_distinct(const Value& a, const Value& b) {
   const std::optional<size_t> first = source_of(a);
   const std::optional<size_t> second = source_of(b);
@@ -185,6 +190,11 @@ void Importer::separate_written_objects() {
       if (other.copy.is_object() && other.copy.object().type == written.object.object().type) {
         assume_distinct(written.object, other.copy);
       }
+    }
+  }
+  for (const Value& written : written_dicts_) {
+    for (const auto& [identity, other] : by_copy_) {
+      if (other.copy.is_dict()) assume_distinct(written, other.copy);
     }
   }
 }

@@ -35,7 +35,10 @@ class Importer {
     size_t slot;
   };
   const std::vector<WrittenSlot>& written_slots() const { return written_slots_; }
-  // Guards that no other object that was read is one that was written.
+  // Call this before a dict from outside is changed.
+  void before_write(const Value& dict);
+  const Values& written_dicts() const { return written_dicts_; }
+  // Guards that no other object or dict that was read is one that was written.
   void separate_written_objects();
 
  private:
@@ -63,6 +66,7 @@ class Importer {
   std::unordered_map<const void*, Imported> by_copy_;
   std::unordered_map<const void*, const void*> copy_of_original_;
   std::vector<WrittenSlot> written_slots_;
+  Values written_dicts_;
   std::vector<Marked> marked_;
 };
 

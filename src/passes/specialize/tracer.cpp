@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "base/budget.h"
+#include "base/dict.h"
 #include "interp/recording.h"
 #include "ops/grad_mode.h"
 #include "ops/table.h"
@@ -38,8 +39,8 @@ struct HistoryEscapes {
 
 class Tracer : public Walker {
  public:
-  Tracer(Region& region, const interp::Frame& frame, const Stabilities& stabilities)
-      : region_(region), dataflow_(region), importer_(region, dataflow_, stabilities), frame_(frame) {
+  Tracer(Region& region, const Code* method, const interp::Frame& frame, const Stabilities& stabilities)
+      : region_(region), method_(method), dataflow_(region), importer_(region, dataflow_, stabilities), frame_(frame) {
     if (!region.uses_autograd) return;
     region.grad_mode = grad_mode_;
     autograd_.emplace(*this, dataflow_, grad_mode_, std::bind_front(&Tracer::run, this));
@@ -74,7 +75,12 @@ class Tracer : public Walker {
         if (dead < first_defined) region_.dead_registers.push_back(dead);
       }
     }
-    const size_t in_registers = exporter.tensors().size();
+    for (const Value& dict : importer_.written_dicts()) {
+      const Value entries(make_ref<Dict>());
+      for (const auto& [key, item] : dict.dict().entries()) entries.dict().set(key, item);
+      region_.dict_writes.push_back({exporter.add(dict), exporter.add(dict_entries_.emplace_back(entries))});
+    }
+    const size_t for_caller = exporter.tensors().size();
     for (const auto& [object, slot] : importer_.written_slots()) {
       const size_t result = exporter.add(object.object().slots[slot]);
       region_.attribute_writes.push_back({importer_.source_of(object).value(), slot, result});
@@ -83,7 +89,7 @@ class Tracer : public Walker {
     for (const auto& alias : dataflow_.written_inputs()) exporter.write_back(*alias);
     if (!autograd_) return;
     write_marks(exporter);
-    check_histories(std::span(exporter.tensors()).subspan(region_.ended_call ? in_registers : 0));
+    check_histories(std::span(exporter.tensors()).subspan(region_.ended_call ? for_caller : 0));
   }
 
   void write_marks(Exporter& exporter) {
@@ -181,17 +187,32 @@ class Tracer : public Walker {
   Value apply_function(const ops::Operator& op, const Values& arguments) {
     for (size_t i = 0; i < op.parameters.size(); ++i) {
       if (!op.parameters[i].written) continue;
-      if (importer_.source_of(arguments[i]) || arguments[i].capsule<TracedTensor>()) throw Break();
+      if (is_argument_dict(arguments[i])) {
+        importer_.before_write(arguments[i]);
+      } else if (importer_.source_of(arguments[i]) || arguments[i].capsule<TracedTensor>()) {
+        throw Break();
+      }
     }
     if (op.kind == kIs || op.kind == kIsNot) importer_.assume_distinct(arguments[0], arguments[1]);
     return op.takes_stand_ins ? op.function(arguments) : dataflow_.evaluate(op, arguments);
   }
 
+  // Potentials keep their work in the dict that they are given, and a break there would leave it to the tape.
+  bool is_argument_dict(const Value& value) const {
+    const std::optional<size_t> index = value.is_dict() ? importer_.source_of(value) : std::nullopt;
+    if (!index || !method_) return false;
+    const Source& source = region_.sources[*index];
+    return source.access == Source::Access::Register &&
+           std::ranges::find(method_->inputs, source.index) != method_->inputs.end();
+  }
+
   Region& region_;
+  const Code* method_;  // the one that was called, if it uses autograd and the region is at its top level
   Dataflow dataflow_;
   Importer importer_;
   const interp::Frame& frame_;
   Scope top_;
+  Values dict_entries_;  // the exporter knows values by their addresses
   size_t traced_ = 0;
   bool grad_mode_ = ops::grad_mode();
   std::optional<Autograd> autograd_;
@@ -205,17 +226,17 @@ Region specialize(const Code& code, size_t begin, const interp::Frame& frame, St
   size_t limit = code.instructions.size();
   bool ends_at_error = false;
   const interp::Recording* recording = interp::Recording::current();
+  const Code* method = recording && &recording->body() == &code ? &code : nullptr;
   // What is folded is no part of the interpreter's graph.
   const autodiff::Override<interp::Recording*> pause(interp::Recording::current(), nullptr);
   while (true) {
     Region region{begin, begin, ends_at_error};
     region.uses_autograd = recording != nullptr;
-    if (recording && &recording->body() == &code && limit == code.instructions.size())
-      region.ended_call = &code;
+    if (limit == code.instructions.size()) region.ended_call = method;
     region.graph = std::make_unique<ir::Graph>();
     region.graph->shapes = std::make_shared<ir::ShapeContext>();
     try {
-      Tracer(region, frame, stabilities).trace(code, limit);
+      Tracer(region, method, frame, stabilities).trace(code, limit);
       return region;
     } catch (const WeightWritten& written) {
       stabilities[region.sources[written.source].path] = Stability::Variable;

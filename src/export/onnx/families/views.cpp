@@ -203,6 +203,8 @@ void add_views(Lowerings& table) {
   table.add_linear("relight::pad_from_inside", 0b1, pad_from_inside);
   table.add_linear("slice_scatter", 0b11, slice_scatter);
   table.add_linear("select_scatter", 0b11, select_scatter);
+  table.add_linear("relight::as_determinant relight::as_pseudo_inverse relight::as_cholesky_solution", 0b111,
+                   [](const Call& c) -> Results { return c.term(0); });
   table.add_linear("relight::checked", 0b1, [](const Call& c) -> Results {
     return after(c.term(0), checked_zero(cast(c.term(1), DType::Bool)));
   });
