@@ -48,10 +48,17 @@ std::vector<Value> unshared(std::vector<Value> results, const std::vector<Value>
   return results;
 }
 
+// An empty tensor is made to be grown, as by out=, and only PyTorch's own memory can grow.
+Py result_of(const Value& value) {
+  const Py result = to_python(value, Arrays::Torch).ptr();
+  const bool is_empty = value.kind() == Value::Kind::Tensor && value.to_tensor().numel() == 0;
+  return is_empty ? result.attr("clone")() : result;
+}
+
 Pys results_of(const std::vector<Value>& items, size_t count) {
   Pys results;
   try {
-    for (size_t i = 0; i < count; ++i) results.emplace_back(to_python(items[i], Arrays::Torch).ptr());
+    for (size_t i = 0; i < count; ++i) results.push_back(result_of(items[i]));
   } catch (nb::python_error& error) {
     error.restore();
     throw Raised::fetch();

@@ -85,7 +85,7 @@ def _find(subject: Any) -> Rule | None:
     packet = subject.overloadpacket if type(subject) is torch._ops.OpOverload else subject
     if type(packet) is not torch._ops.OpOverloadPacket or packet.__name__ in _LEFT_TO_PYTORCH:
         return None
-    return Kind.TENSOR, (packet._qualified_op_name, False, None, False, Tensor)
+    return Kind.TENSOR, (packet._qualified_op_name, False, list, False, Tensor)
 
 
 def _constant(value: object) -> Callable[..., Any]:
@@ -108,19 +108,28 @@ def _transposed(tensor: Tensor) -> Tensor:
     return tensor.t() if tensor.dim() == 2 else give_up("it takes .T of a tensor that is no matrix")
 
 
-def _as_floats(data: Any) -> Any:
-    return [_as_floats(each) for each in data] if isinstance(data, (list, tuple)) else float(data)
+def _number_types(data: Any) -> set[type]:
+    if type(data) in (list, tuple, torch.Size):
+        return {kind for each in data for kind in _number_types(each)}
+    return {type(data)}
 
 
-def _has_float(data: Any) -> bool:
-    return any(map(_has_float, data)) if isinstance(data, (list, tuple)) else isinstance(data, float)
+def _as(kind: type, data: Any) -> Any:
+    return [_as(kind, each) for each in data] if isinstance(data, (list, tuple)) else kind(data)
 
 
 def _literal(data: Any, **options: Any) -> Any:
     """The table takes a list of one type of number."""
+    kinds = _number_types(data)
+    if not kinds or not kinds <= {bool, int, float}:
+        give_up("it makes a tensor from something other than Python's numbers")
+    return _tensor(data if len(kinds) == 1 else _as(float if float in kinds else int, data), **options)
+
+
+def _as_tensor(data: Any, dtype: torch.dtype | None = None, device: Any = None) -> Any:
     if isinstance(data, Tensor):
-        give_up("it makes a tensor from a tensor with torch.tensor()")
-    return _tensor(_as_floats(data) if _has_float(data) else data, **options)
+        return data.to(device or data.device, dtype or data.dtype)
+    return _literal(data, dtype=dtype, device=device)
 
 
 def _tensor(data: Any, **options: Any) -> Tensor:
@@ -184,6 +193,7 @@ def _add_functions() -> None:
     add(Kind.TENSOR, (None, False, None, False, Tensor), apply_operator)
     add(Kind.TENSOR, ("aten::tensor", False, None, False, Tensor), _tensor)
     add(Kind.REPLACE, _literal, torch.tensor)
+    add(Kind.REPLACE, _as_tensor, torch.as_tensor)
     add(Kind.REPLACE, lambda event: None, state._log_api_usage_once)
     add(
         Kind.INTRINSIC,
