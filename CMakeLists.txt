@@ -3,6 +3,7 @@ project(relight VERSION 0.1.0 LANGUAGES C CXX)
 
 option(RELIGHT_PYTHON "Build the Python package" OFF)
 option(RELIGHT_TESTS "Build the C++ tests and the benchmarks' programs" OFF)
+option(RELIGHT_UNITY "Compile the outer layers a folder at a time, which is quicker for a clean build" ON)
 option(RELIGHT_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -8,4 +8,5 @@ file(RELATIVE_PATH library_from_command ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INS
 set_target_properties(relight_cli PROPERTIES INSTALL_RPATH $ORIGIN/${library_from_command})
 relight_compile_options(relight_cli)
 relight_optimise_lightly(relight_cli)
+relight_unify(relight_cli)
 install(TARGETS relight_cli DESTINATION ${CMAKE_INSTALL_BINDIR})

@@ -18,6 +18,21 @@ function(relight_optimise_lightly target)
   target_compile_options(${target} PRIVATE $<$<AND:$<CXX_COMPILER_ID:GNU,Clang>,$<CONFIG:Release>>:-O1>)
 endfunction()
 
+# In the outer layers, most of a file's time goes to the headers that its neighbours include too.
+function(relight_unify target)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP "${group}")
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${RELIGHT_UNITY} UNITY_BUILD_MODE GROUP)
+  # GCC takes an included source for a header.
+  if(RELIGHT_UNITY AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    target_compile_options(${target} PRIVATE -Wno-subobject-linkage)
+  endif()
+endfunction()
+
 # Parsing these for each file would be a third of the build.
 set(relight_standard_headers <algorithm> <array> <atomic> <cmath> <complex> <deque> <functional> <map> <memory> <mutex>
     <numeric> <optional> <span> <string> <unordered_map> <unordered_set> <variant> <vector>)
@@ -47,6 +62,7 @@ function(relight_cold_layer folder)
   relight_layer(${folder} ${ARGN})
   cmake_path(GET folder FILENAME name)
   relight_optimise_lightly(relight_${name})
+  relight_unify(relight_${name})
 endfunction()
 
 # Each NAME.cpp in the folder defines declare_NAME(); the table calls them all through this list.

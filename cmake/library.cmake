@@ -7,6 +7,7 @@ target_include_directories(relight_objects PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(relight_objects PRIVATE RELIGHT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(relight_objects PRIVATE relight_lazy relight_inspect)
 relight_compile_options(relight_objects)
+relight_unify(relight_objects)
 target_precompile_headers(relight_objects REUSE_FROM relight_headers)
 
 add_library(relight_api SHARED)

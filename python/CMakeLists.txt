@@ -15,6 +15,7 @@ nanobind_add_module(relight_python NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 target_include_directories(relight_python PRIVATE bindings capture)
 target_link_libraries(relight_python PRIVATE relight::relight Python::NumPy)
 relight_compile_options(relight_python)
+relight_unify(relight_python)
 target_precompile_headers(relight_python PRIVATE <nanobind/nanobind.h> ${relight_standard_headers})
 set_target_properties(relight_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY relight
                                                 INSTALL_RPATH $ORIGIN/lib)
