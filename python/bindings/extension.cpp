@@ -74,6 +74,7 @@ NB_MODULE(_native, module) {
   bind_limits(module);
   bind_graphs(module);
   bind_modules(module);
+  bind_pickling(module);
   bind_observing(module);
   bind_lazy(module);
   bind_plugins(module);

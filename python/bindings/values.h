@@ -28,6 +28,7 @@ void bind_capture(nb::module_& module);
 void bind_explain(nb::module_& parent);
 void bind_graphs(nb::module_& module);
 void bind_modules(nb::module_& module);
+void bind_pickling(nb::module_& module);
 void bind_observing(nb::module_& module);
 void bind_plugins(nb::module_& module);
 void bind_exporting(nb::module_& module);

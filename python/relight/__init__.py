@@ -6,7 +6,7 @@ import io
 import os
 from typing import IO, Literal, SupportsIndex
 
-from relight import _native, lazy
+from relight import _fallback, _native, _pickling, lazy
 from relight._capture import Captured, capture
 from relight._explain import GraphListing, Inspection, graph, inspect, report
 from relight._export import ExportResult, export
@@ -30,6 +30,8 @@ from relight._native import (
 )
 from relight._observing import Comparison, Profile, Tap, compare, profile, tap
 from relight._plugins import load_plugin, register_operator
+
+_pickling.register()
 
 __version__: str = _native.version
 __all__ = [
@@ -87,7 +89,7 @@ def load(
         raise Error(f"threads must be a whole number, got {threads!r}; a model always loads onto the CPU")
     if isinstance(path_or_bytes, io.TextIOBase):
         raise Error("a model's file must be opened in binary mode, with 'rb'")
-    resolver = None if fallback is None else _resolver(fallback)
+    resolver = _fallback.resolver(fallback)
     if isinstance(path_or_bytes, (str, os.PathLike)):
         return _native.load_path(os.fsencode(path_or_bytes), threads, optimize, resolver)
     if isinstance(path_or_bytes, (bytes, bytearray, memoryview)):
@@ -95,13 +97,3 @@ def load(
     if hasattr(path_or_bytes, "read"):
         return _native.load_bytes(path_or_bytes.read(), threads, optimize, resolver)
     raise Error(f"a model must be a path, bytes or a binary file, got {type(path_or_bytes).__name__}")
-
-
-def _resolver(fallback: str) -> object:
-    if fallback != "torch":
-        raise Error(f'fallback must be "torch" or None, got {fallback!r}')
-    try:
-        from relight._torch_fallback import Resolver
-    except ImportError as error:
-        raise Error(f'fallback="torch" needs PyTorch, which cannot be imported: {error}') from error
-    return Resolver()

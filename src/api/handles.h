@@ -14,12 +14,15 @@ namespace rl::api {
 
 using ExtraFiles = std::map<std::string, std::string>;
 
+struct Provenance;
+
 // A session and the lock that lets threads take turns in it.
 struct Model {
   std::shared_ptr<ir::Unit> unit;
   std::shared_ptr<const ExtraFiles> extra_files;
   // What it was read from, which no export may overwrite.
   std::vector<std::filesystem::path> files;
+  std::shared_ptr<Provenance> provenance;  // null if it cannot be made again
   runtime::Options options;
   std::unique_ptr<runtime::Session> session;
   std::recursive_timed_mutex mutex;

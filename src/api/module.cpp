@@ -6,6 +6,7 @@
 #include "api/custom_operator.h"
 #include "api/handles.h"
 #include "api/lazy/arguments.h"
+#include "api/provenance.h"
 #include "base/budget.h"
 #include "base/limits.h"
 #include "base/parallel.h"
@@ -14,6 +15,7 @@
 #include "frontend/archive/zip.h"
 #include "frontend/pt2/pt2.h"
 #include "frontend/script/compiler.h"
+#include "runtime/state_copier.h"
 
 namespace rl::api {
 namespace {
@@ -49,32 +51,26 @@ void restore_states(const archive::Archive& archive, uint64_t archive_bytes) {
   }
 }
 
-relight::Object start(archive::Archive archive, const runtime::Options& options) {
-  auto model = std::make_shared<Model>();
-  model->unit = archive.unit;
-  model->extra_files = std::make_shared<const ExtraFiles>(std::move(archive.extra_files));
-  model->options = options;
-  model->session = std::make_unique<runtime::Session>(archive.unit, archive.root, options);
-  return root_of(std::move(model));
-}
-
 template <class Source>
 relight::Object read_model(const Source& source, const relight::Options& options,
                            const relight::detail::Resolver& fallback) {
-  const runtime::Options valid = checked(options);
+  checked(options);
+  const auto provenance = std::make_shared<Provenance>();
   uint64_t archive_bytes = 0;
   archive::Archive archive = archive::read_archive(source, [&](archive::Zip& zip) {
     for (const auto& [name, entry] : zip.entries()) archive_bytes += entry.stored_size;
-    return pt2::read_either(zip, make_fallback(fallback));
+    archive::Archive read = pt2::read_either(zip, make_fallback(fallback));
+    remember_archive(zip, *provenance);
+    return read;
   });
   restore_states(archive, archive_bytes);
-  return start(std::move(archive), valid);
+  return start(std::move(archive), options, provenance);
 }
 
 relight::Object read_layer_graph(const std::filesystem::path& path, const relight::Options& options) {
-  const runtime::Options valid = checked(options);
+  checked(options);
   const layers::SavedGraph saved = layers::read_json(path);
-  relight::Object module = start(saved.model, valid);
+  relight::Object module = start(saved.model, options, nullptr);
   Access::owner(module)->model->files = {std::filesystem::absolute(path),
                                          std::filesystem::absolute(saved.weights)};
   return module;
@@ -94,22 +90,53 @@ void add_attribute(ir::ClassType& type, Values& slots, const std::string& name, 
   if (holds_object(value)) fail("attribute '{}' cannot take an object of another model", name);
   const auto role = value.is_tensor() ? ir::ClassType::Role::Buffer : ir::ClassType::Role::Plain;
   type.add_field({.name = name, .type = ir::type_of(value), .role = role});
-  slots.push_back(map_tensors(value, &weight_copy));
+  slots.push_back(value);
 }
 
 relight::Object new_module(std::string_view name, const relight::Options& options,
                            std::span<const relight::Keyword> attributes) {
+  const auto provenance = std::make_shared<Provenance>();
+  provenance->name = name;
+  for (const auto& [field, value] : attributes) {
+    provenance->attributes.emplace_back(
+        field, map_tensors(without_lazy_arrays(Access::open(value).value), &weight_copy));
+  }
+  return start(empty_module(name, provenance->attributes), options, provenance);
+}
+
+}  // namespace
+
+archive::Archive empty_module(std::string_view name,
+                              std::span<const std::pair<std::string, Value>> attributes) {
   if (!is_identifier(name)) fail("a module's name must be an identifier, got '{}'", name);
   auto unit = std::make_shared<ir::Unit>();
   ir::ClassType& type = unit->add_class(text("__torch__.{}", name), ir::ClassType::Flavor::Module);
   Values slots;
   add_attribute(type, slots, "training", true);
   for (const auto& [field, value] : attributes)
-    add_attribute(type, slots, field, without_lazy_arrays(Access::open(value).value));
-  return start({.unit = unit, .root = Value(make_ref<Object>(&type, std::move(slots)))}, checked(options));
+    add_attribute(type, slots, field, runtime::StateCopier().copy(value));
+  return {.unit = unit, .root = Value(make_ref<Object>(&type, std::move(slots)))};
 }
 
-}  // namespace
+void define_methods(ir::Unit& unit, const std::string& class_name, std::string_view source) {
+  ir::ClassType* type = unit.find_class(class_name);
+  if (!type) fail("there is no class {}", class_name);
+  auto code = std::make_shared<ir::Source>(ir::Source{.name = "<string>", .text = std::string(source)});
+  script::define_methods(unit, *type, std::move(code));
+}
+
+relight::Object start(archive::Archive archive, const relight::Options& options,
+                      std::shared_ptr<Provenance> provenance) {
+  auto model = std::make_shared<Model>();
+  model->unit = archive.unit;
+  model->extra_files = std::make_shared<const ExtraFiles>(std::move(archive.extra_files));
+  if (provenance) provenance->threads = options.threads;
+  model->provenance = std::move(provenance);
+  model->options = checked(options);
+  model->session = std::make_unique<runtime::Session>(archive.unit, archive.root, model->options);
+  return root_of(std::move(model));
+}
+
 }  // namespace rl::api
 
 namespace relight {
@@ -127,11 +154,10 @@ Module::Module(const Object& object) : Object(object) {
 void Module::define(std::string_view source) const {
   guarded([&] {
     const auto lock = Access::owner(*this)->lock();
-    rl::ir::Unit& unit = *Access::owner(*this)->model->unit;
-    const std::lock_guard compiling(unit.mutex());
-    auto code =
-        std::make_shared<rl::ir::Source>(rl::ir::Source{.name = "<string>", .text = std::string(source)});
-    rl::script::define_methods(unit, *unit.find_class(class_name()), std::move(code));
+    const rl::api::Model& model = *Access::owner(*this)->model;
+    const std::lock_guard compiling(model.unit->mutex());
+    rl::api::define_methods(*model.unit, class_name(), source);
+    if (model.provenance) model.provenance->definitions.emplace_back(class_name(), source);
   });
 }
 
@@ -144,6 +170,7 @@ Module Module::clone() const {
     model->unit = original.unit;
     model->extra_files = original.extra_files;
     model->files = original.files;
+    model->provenance = original.provenance;
     model->options = original.options;
     const bool is_root = receiver.object.identity() == original.session->root().identity();
     model->session = is_root ? original.session->clone()

@@ -26,7 +26,9 @@ _AS_IN_NUMPY = ("conj", "diagonal", "ravel", "searchsorted", "swapaxes", "trace"
 _TEMPORARY = 3 if sys.version_info < (3, 14) else 0
 
 
-def _binary(name: str, convert: Callable[[Any, Any], Any] = exact_operand, *, swapped: bool = False) -> Binary:
+def _binary(
+    name: str, convert: Callable[[Any, Any], Any] = exact_operand, *, swapped: bool = False
+) -> Binary:
     return native.binary_method(name, swapped, convert)
 
 

@@ -201,8 +201,14 @@ const ZipEntry& Zip::entry(std::string_view name) const {
   return found->second;
 }
 
-Input Zip::open_stored(std::string_view name) {
+const ZipEntry& Zip::to_read(std::string_view name) {
   const ZipEntry& found = entry(name);
+  read_.insert(found.name);
+  return found;
+}
+
+Input Zip::open_stored(std::string_view name) {
+  const ZipEntry& found = to_read(name);
   RL_ASSERT(!found.deflated);
   return {input_, directory_->contents_offset(found), found.size};
 }
@@ -218,14 +224,14 @@ std::map<std::string, std::string> Zip::read_folder(std::string_view folder) {
 }
 
 Memory Zip::read_memory(std::string_view name) {
-  const ZipEntry& found = entry(name);
+  const ZipEntry& found = to_read(name);
   Memory memory(found.size);
   read(found, {memory.data(), memory.size()});
   return memory;
 }
 
 PackedEntry Zip::read_packed(std::string_view name) {
-  PackedEntry packed{entry(name)};
+  PackedEntry packed{to_read(name)};
   Budget::require_room(packed.entry.stored_size);
   packed.bytes.resize(packed.entry.stored_size);
   read_exactly(packed.entry, directory_->contents_offset(packed.entry), bytes_of(packed.bytes));

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -52,6 +53,8 @@ class Zip {
   // The files whose names start with `folder`, by the rest of their names.
   std::map<std::string, std::string> read_folder(std::string_view folder);
 
+  bool was_read(std::string_view name) const { return read_.contains(name); }
+
   // With this, readers leave out tensors' elements: a tensor has only its dtype and shape.
   bool skips_elements = false;
   // The storages that readers have made of records. A record that is here already is not read.
@@ -62,12 +65,14 @@ class Zip {
  private:
   class Directory;
 
+  const ZipEntry& to_read(std::string_view name);
   void read(const ZipEntry& entry, std::span<std::byte> into);
   void read_exactly(const ZipEntry& entry, uint64_t offset, std::span<std::byte> into);
 
   Input& input_;
   std::unique_ptr<Directory> directory_;
   Entries entries_;
+  std::set<std::string_view> read_;  // names in entries_
 };
 
 }  // namespace rl::archive
