@@ -51,9 +51,9 @@ struct Header {
   std::vector<int64_t> shape;
 };
 
-class Input {
+class ByteStream {
  public:
-  Input(std::istream& stream, uintmax_t size) : stream_(stream), left_(size) {}
+  ByteStream(std::istream& stream, uintmax_t size) : stream_(stream), left_(size) {}
 
   uintmax_t left() const { return left_; }
 
@@ -75,7 +75,7 @@ class Input {
   uintmax_t left_;
 };
 
-std::string header_text(Input& input) {
+std::string header_text(ByteStream& input) {
   if (input.left() < kMagic.size() || input.text(kMagic.size()) != kMagic) throw Error("not a .npy file");
   const int version = static_cast<uint8_t>(input.text(2)[0]);
   if (version < 1 || version > 3) throw Error(fmt::format("version {} of .npy files is unknown", version));
@@ -141,7 +141,7 @@ Tensor from_unsigned(const Tensor& bits) {
   return bits.dtype() == DType::Int16 ? wide.copy(DType::Int32) : wide;
 }
 
-Tensor read_array(Input& input) {
+Tensor read_array(ByteStream& input) {
   Header header = parse_header(header_text(input));
   auto needed = static_cast<double>(element_size(header.dtype));
   for (const int64_t size : header.shape) needed *= static_cast<double>(size);
@@ -174,7 +174,7 @@ std::string preamble_of(const Tensor& tensor) {
   return std::string(kMagic).append(version_and_length, 4) + header;
 }
 
-Tensor read_named(Input input, const std::string& name) {
+Tensor read_named(ByteStream input, const std::string& name) {
   try {
     return read_array(input);
   } catch (const SyntaxError& error) {

@@ -18,13 +18,17 @@ function(relight_optimise_lightly target)
   target_compile_options(${target} PRIVATE $<$<AND:$<CXX_COMPILER_ID:GNU,Clang>,$<CONFIG:Release>>:-O1>)
 endfunction()
 
-# In the outer layers, most of a file's time goes to the headers that its neighbours include too.
+# Most of a file's time goes to the headers that its neighbours include too, so a folder's files are compiled
+# together: sixteen at most, to keep every core busy.
 function(relight_unify target)
   get_target_property(sources ${target} SOURCES)
   foreach(source ${sources})
     cmake_path(GET source PARENT_PATH folder)
-    cmake_path(GET folder FILENAME group)
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP "${group}")
+    cmake_path(GET folder FILENAME folder)
+    list(LENGTH files_in_${folder} earlier)
+    list(APPEND files_in_${folder} ${source})
+    math(EXPR part "${earlier} / 16")
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder}_${part})
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${RELIGHT_UNITY} UNITY_BUILD_MODE GROUP)
   # GCC takes an included source for a header.
@@ -55,6 +59,7 @@ function(relight_layer folder)
   target_include_directories(relight_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(relight_${name} PUBLIC ${ARGN})
   relight_compile_options(relight_${name})
+  relight_unify(relight_${name})
   target_precompile_headers(relight_${name} REUSE_FROM relight_headers)
 endfunction()
 
@@ -62,7 +67,6 @@ function(relight_cold_layer folder)
   relight_layer(${folder} ${ARGN})
   cmake_path(GET folder FILENAME name)
   relight_optimise_lightly(relight_${name})
-  relight_unify(relight_${name})
 endfunction()
 
 # Each NAME.cpp in the folder defines declare_NAME(); the table calls them all through this list.

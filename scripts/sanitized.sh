@@ -10,6 +10,6 @@ configure_sanitized() {
   sanitized=build-$1
   # Unoptimised, since compiling would take longer than the tests.
   cmake -S . -B "$sanitized" -G Ninja --log-level=WARNING -DRELIGHT_TESTS=ON -DRELIGHT_SANITIZE="$1" \
-    -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 -DCMAKE_UNITY_BUILD=ON \
+    -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
     -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG="-O0 -gline-tables-only -DNDEBUG"
 }

@@ -9,8 +9,8 @@
 namespace relight::python {
 namespace {
 
-ExportOptions options_of(const nb::list& examples, decltype(ExportOptions::dynamic_dims) dynamic_dims,
-                         decltype(ExportOptions::layouts) layouts, int opset) {
+ExportOptions export_options(const nb::list& examples, decltype(ExportOptions::dynamic_dims) dynamic_dims,
+                             decltype(ExportOptions::layouts) layouts, int opset) {
   ExportOptions options{
       .dynamic_dims = std::move(dynamic_dims), .layouts = std::move(layouts), .opset = opset};
   Arrays arrays = Arrays::Numpy;
@@ -53,7 +53,7 @@ void bind_exporting(nb::module_& module) {
   nb::module_ exporting = module.def_submodule("exporting");
   // NOLINTNEXTLINE(bugprone-unused-raii): constructing it registers the class.
   nb::class_<ExportOptions>(exporting, "Options");
-  exporting.def("options", options_of);
+  exporting.def("options", export_options);
   exporting.def("write", write);
   exporting.def("write_onnx", write_onnx);
   exporting.def("check_path", detail::check_export_path, WithoutGil());

@@ -12,7 +12,7 @@ using namespace nb::literals;
 
 // For names that come from a file, and so need not be UTF-8.
 template <class Handle>
-auto text_of(std::string (Handle::*getter)() const) {
+auto text_getter(std::string (Handle::*getter)() const) {
   return [getter](const Handle& handle) { return decoded((handle.*getter)()); };
 }
 
@@ -25,10 +25,10 @@ void bind_node(nb::class_<Node>& node) {
   const auto attribute = [](const Node& self, std::string_view name) {
     return to_python(self.attribute(name), Arrays::ReadOnlyNumpy);
   };
-  node.def_prop_ro("kind", text_of(&Node::kind))
-      .def_prop_ro("scope", text_of(&Node::scope))
-      .def_prop_ro("chain", text_of(&Node::chain))
-      .def_prop_ro("source", text_of(&Node::source))
+  node.def_prop_ro("kind", text_getter(&Node::kind))
+      .def_prop_ro("scope", text_getter(&Node::scope))
+      .def_prop_ro("chain", text_getter(&Node::chain))
+      .def_prop_ro("source", text_getter(&Node::source))
       .def("inputs", &Node::inputs)
       .def("outputs", &Node::outputs)
       .def("blocks", &Node::blocks)
@@ -42,12 +42,12 @@ void bind_node(nb::class_<Node>& node) {
 
 void bind_graphs(nb::module_& module) {
   nb::class_<Type>(module, "Type", "The static type of a value.")
-      .def_prop_ro("name", text_of(&Type::name))
+      .def_prop_ro("name", text_getter(&Type::name))
       .def_prop_ro("is_class", &Type::is_class)
       .def("get_method", &Type::get_method, "name"_a, WithoutGil())
-      .def("__repr__", text_of(&Type::name));
+      .def("__repr__", text_getter(&Type::name));
   nb::class_<Var> var(module, "Var", "A value in a graph.");
-  var.def_prop_ro("name", text_of(&Var::name))
+  var.def_prop_ro("name", text_getter(&Var::name))
       .def_prop_ro("type", &Var::type)
       .def_prop_ro("node", &Var::node);
   bind_identity(var);
@@ -61,9 +61,9 @@ void bind_graphs(nb::module_& module) {
       .def("inputs", &Graph::inputs)
       .def("nodes", &Graph::nodes)
       .def("outputs", &Graph::outputs)
-      .def("__repr__", text_of(&Graph::to_string));
+      .def("__repr__", text_getter(&Graph::to_string));
   nb::class_<Function>(module, "Function", "A method of a class, apart from any instance.")
-      .def_prop_ro("name", text_of(&Function::name))
+      .def_prop_ro("name", text_getter(&Function::name))
       .def_prop_ro(
           "signature",
           [](const Function& self) { return decoded(without_gil([&] { return self.signature(); })); })

@@ -79,7 +79,7 @@ Value read(nb::handle object) {
   return from_python(object, arrays);
 }
 
-nb::object call(const lazy::Operator& op, const nb::args& args, const nb::kwargs& kwargs) {
+nb::object call_operator(const lazy::Operator& op, const nb::args& args, const nb::kwargs& kwargs) {
   std::vector<Value> arguments;
   arguments.reserve(args.size());
   for (const nb::handle argument : args) arguments.push_back(read(argument));
@@ -196,7 +196,9 @@ void bind_lazy(nb::module_& module) {
       .def_prop_ro("_code", [](const Array& array) { return static_cast<int>(array.dtype()); })
       .def("_elements", elements_of)
       .def("_rebind", [](Array& array, const Array& other) { array = other; });
-  nb::class_<lazy::Operator>(lazy_module, "Operator").def(nb::init<std::string_view>()).def("__call__", call);
+  nb::class_<lazy::Operator>(lazy_module, "Operator")
+      .def(nb::init<std::string_view>())
+      .def("__call__", call_operator);
   lazy_module.def("install", [](nb::object array_class, nb::object describe_line) {
     glue().array_class = std::move(array_class);
     glue().describe_line = std::move(describe_line);

@@ -18,7 +18,7 @@ struct NumpyType {
   int number;
 };
 
-constexpr NumpyType kTypes[] = {
+constexpr NumpyType kNumpyTypes[] = {
     {DType::Float32, 'f', 4, NPY_FLOAT32},
     {DType::Int64, 'i', 8, NPY_INT64},
     {DType::Float64, 'f', 8, NPY_FLOAT64},
@@ -34,7 +34,7 @@ constexpr NumpyType kTypes[] = {
 
 const NumpyType& type_of(PyArrayObject* array) {
   PyArray_Descr* descriptor = PyArray_DESCR(array);
-  for (const NumpyType& type : kTypes) {
+  for (const NumpyType& type : kNumpyTypes) {
     const bool matches = type.kind == descriptor->kind && type.size == PyArray_ITEMSIZE(array);
     if (matches && !PyArray_ISUSERDEF(array)) return type;
   }
@@ -104,8 +104,8 @@ bool is_numpy_scalar(nb::handle object) {
 }
 
 nb::object to_numpy(const Tensor& tensor, bool writable) {
-  const NumpyType* type = std::ranges::find(kTypes, tensor.dtype(), &NumpyType::dtype);
-  if (type == std::end(kTypes)) return to_numpy(tensor.copy(DType::Float32), writable);
+  const NumpyType* type = std::ranges::find(kNumpyTypes, tensor.dtype(), &NumpyType::dtype);
+  if (type == std::end(kNumpyTypes)) return to_numpy(tensor.copy(DType::Float32), writable);
   const std::span<const int64_t> sizes = tensor.shape();
   std::array<npy_intp, kMaxRank> shape;
   std::array<npy_intp, kMaxRank> strides;

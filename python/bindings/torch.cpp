@@ -19,7 +19,7 @@ struct DLPackType {
   nb::dlpack::dtype described() const { return {static_cast<uint8_t>(code), bits, 1}; }
 };
 
-constexpr DLPackType kTypes[] = {
+constexpr DLPackType kDLPackTypes[] = {
     {DType::Float32, Code::Float, 32},     {DType::Int64, Code::Int, 64},
     {DType::Float64, Code::Float, 64},     {DType::Bool, Code::Bool, 8},
     {DType::Int32, Code::Int, 32},         {DType::UInt8, Code::UInt, 8},
@@ -71,8 +71,8 @@ nb::ndarray<> exported(const Torch& torch, nb::handle tensor) {
 
 Tensor borrowed(const Torch& torch, nb::handle tensor, bool writable) {
   const nb::ndarray<> array = exported(torch, tensor);
-  const DLPackType* type = std::ranges::find(kTypes, array.dtype(), &DLPackType::described);
-  if (type == std::end(kTypes)) {
+  const DLPackType* type = std::ranges::find(kDLPackTypes, array.dtype(), &DLPackType::described);
+  if (type == std::end(kDLPackTypes)) {
     throw Error("a model cannot take a tensor of " + printed(tensor.attr("dtype")));
   }
   const auto borrow = [&](auto* data) {
@@ -103,7 +103,7 @@ std::optional<Value> from_torch_constant(nb::handle object) {
   const Torch* torch = imported_torch();
   if (!torch) return std::nullopt;
   if (nb::isinstance(object, torch->module.attr("device"))) return printed(object.attr("type"));
-  for (const DLPackType& type : kTypes) {
+  for (const DLPackType& type : kDLPackTypes) {
     if (object.is(torch->module.attr(to_string(type.dtype).c_str()))) return static_cast<int>(type.dtype);
   }
   return std::nullopt;
@@ -112,7 +112,7 @@ std::optional<Value> from_torch_constant(nb::handle object) {
 nb::object to_torch(const Tensor& tensor) {
   std::array<size_t, kMaxRank> shape;
   std::ranges::copy(tensor.shape(), shape.begin());
-  const DLPackType* type = std::ranges::find(kTypes, tensor.dtype(), &DLPackType::dtype);
+  const DLPackType* type = std::ranges::find(kDLPackTypes, tensor.dtype(), &DLPackType::dtype);
   void* data = tensor.is_writable() ? tensor.mutable_raw_data() : const_cast<void*>(tensor.raw_data());
   nb::ndarray<> array(data, tensor.shape().size(), shape.data(), keeper_of(tensor), tensor.strides().data(),
                       type->described());

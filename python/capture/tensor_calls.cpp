@@ -182,7 +182,8 @@ Py Tracer::call_operator(const Rule& rule, Arguments arguments) {
   if (recorder->call_count() > earlier_calls) calls.emplace_back(view, returned);
   const Py type = rule.detail.at(kResultType);
   // torch.ops gives a list where the schema has one. The rest of torch gives a tuple.
-  if (type.as_type() == &PyList_Type) return outcome.kind == Term::Kind::List ? list_of(returned.items()) : returned;
+  if (type.as_type() == &PyList_Type)
+    return outcome.kind == Term::Kind::List ? list_of(returned.items()) : returned;
   if (type.is_none() || symbol_of(returned)) return returned;
   const bool holds_tensors =
       PyTuple_Check(returned.get()) && returned.size() > 0 && symbol_of(returned.at(0));

@@ -18,29 +18,29 @@ int deeper(int depth) {
   return depth + 1;
 }
 
-Value map_tensors(const Value& value, FunctionRef<Tensor(const Tensor&)> replace, int depth) {
+Value map_nested(const Value& value, FunctionRef<Tensor(const Tensor&)> replace, int depth) {
   if (value.is_tensor()) return replace(value.tensor());
   const Descent descent(value);
   if (value.is_sequence()) {
     Values items;
     items.reserve(value.items().size());
-    for (const Value& item : value.items()) items.push_back(map_tensors(item, replace, deeper(depth)));
+    for (const Value& item : value.items()) items.push_back(map_nested(item, replace, deeper(depth)));
     return value.is_list() ? Value::list(std::move(items)) : Value::tuple(std::move(items));
   }
   if (!value.is_dict()) return value;
   const auto dict = make_ref<Dict>();
   for (const auto& [key, item] : value.dict().entries()) {
-    dict->set(map_tensors(key, replace, deeper(depth)), map_tensors(item, replace, deeper(depth)));
+    dict->set(map_nested(key, replace, deeper(depth)), map_nested(item, replace, deeper(depth)));
   }
   return Value(dict);
 }
 
-void for_each_leaf(const Value& value, FunctionRef<void(const Value&)> visit, int depth) {
+void visit_nested(const Value& value, FunctionRef<void(const Value&)> visit, int depth) {
   const Descent descent(value);
   if (value.is_sequence()) {
-    for (const Value& item : value.items()) for_each_leaf(item, visit, deeper(depth));
+    for (const Value& item : value.items()) visit_nested(item, visit, deeper(depth));
   } else if (value.is_dict()) {
-    for (const auto& entry : value.dict().entries()) for_each_leaf(entry.second, visit, deeper(depth));
+    for (const auto& entry : value.dict().entries()) visit_nested(entry.second, visit, deeper(depth));
   } else {
     visit(value);
   }
@@ -91,11 +91,11 @@ bool needs_copy(const Tensor& tensor, const Value& root) {
 }  // namespace
 
 Value map_tensors(const Value& value, FunctionRef<Tensor(const Tensor&)> replace) {
-  return map_tensors(value, replace, 0);
+  return map_nested(value, replace, 0);
 }
 
 void for_each_leaf(const Value& value, FunctionRef<void(const Value&)> visit) {
-  for_each_leaf(value, visit, 0);
+  visit_nested(value, visit, 0);
 }
 
 bool holds_object(const Value& value) {

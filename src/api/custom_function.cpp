@@ -76,7 +76,7 @@ Value adopt(const Value& returned, const ir::Parameter& declared, const ir::Sche
   });
 }
 
-Value call(const relight::OperatorFunction& function, const ir::Schema& schema, ops::Args args) {
+Value call_function(const relight::OperatorFunction& function, const ir::Schema& schema, ops::Args args) {
   const std::vector<relight::Value> arguments = lend_arguments(schema, args);
   const relight::Value held = call_user([&] { return function(arguments); });
   const Value& returned = Access::open(held).value;
@@ -101,7 +101,7 @@ std::unique_ptr<ops::CustomOperator> function_operator(std::string_view schema,
   auto op = declared_operator(schema);
   op->is_impure = true;
   op->closure = [function = std::move(function), declared = op.get()](ops::Args args) {
-    return call(function, *declared, args);
+    return call_function(function, *declared, args);
   };
   return op;
 }

@@ -10,7 +10,7 @@
 namespace rl::layers {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 // A node is the operator that the model called, unless that only picks another one or computes a size.
 bool stays_whole(const Graph& graph, const Node& node) {
@@ -56,49 +56,53 @@ DefaultOperands add_defaults(Graph& graph, const ir::Schema& method) {
   return defaults;
 }
 
-Json tagged(const char* tag, Json contents) { return Json::object({{tag, std::move(contents)}}); }
+OrderedJson tagged(const char* tag, OrderedJson contents) {
+  return OrderedJson::object({{tag, std::move(contents)}});
+}
 
-Json float_json(double number) {
+OrderedJson float_json(double number) {
   if (std::isfinite(number)) return number;
   return std::isnan(number) ? "nan" : number > 0 ? "inf" : "-inf";
 }
 
-Json constant_json(const Value& value) {
+OrderedJson constant_json(const Value& value) {
   switch (value.kind()) {
     case Value::Kind::None: return nullptr;
     case Value::Kind::Bool: return tagged("bool", value.to_bool());
     case Value::Kind::Int: return tagged("int", value.to_int());
     case Value::Kind::Float: return tagged("float", float_json(value.to_float()));
     case Value::Kind::Complex:
-      return tagged("complex",
-                    Json::array({float_json(value.to_complex().real), float_json(value.to_complex().imag)}));
+      return tagged("complex", OrderedJson::array({float_json(value.to_complex().real),
+                                                   float_json(value.to_complex().imag)}));
     case Value::Kind::String: return tagged("str", value.string());
     case Value::Kind::Device: return tagged("device", value.device_name());
     default: break;
   }
   const bool are_ints = !value.items().empty() && std::ranges::all_of(value.items(), &Value::is_int);
-  Json items = Json::array();
+  OrderedJson items = OrderedJson::array();
   for (const Value& item : value.items())
-    items.push_back(are_ints ? Json(item.to_int()) : constant_json(item));
+    items.push_back(are_ints ? OrderedJson(item.to_int()) : constant_json(item));
   return tagged(are_ints ? "ints" : "list", std::move(items));
 }
 
 // Source code is only shown, so bytes that are not UTF-8 may be replaced.
-Json shown(const std::string& source) {
-  return Json::parse(Json(source).dump(-1, ' ', false, Json::error_handler_t::replace));
+OrderedJson shown(const std::string& source) {
+  return OrderedJson::parse(OrderedJson(source).dump(-1, ' ', false, OrderedJson::error_handler_t::replace));
 }
 
 class Encoder {
  public:
   explicit Encoder(const Graph& graph) : graph_(graph) {}
 
-  Json document(const DefaultOperands& defaults, const std::string& weights_file,
-                const std::string& checksum) const {
-    Json json = {
-        {"format", kJsonFormat}, {"version", kJsonVersion}, {"name", graph_.name}, {"notes", Json::array()}};
+  OrderedJson document(const DefaultOperands& defaults, const std::string& weights_file,
+                       const std::string& checksum) const {
+    OrderedJson json = {{"format", kJsonFormat},
+                        {"version", kJsonVersion},
+                        {"name", graph_.name},
+                        {"notes", OrderedJson::array()}};
     for (const std::string& note : graph_.notes) json["notes"].push_back(shown(note));
     json["weights"] = {{"file", weights_file}, {"checksum", checksum}};
-    for (const char* key : {"parameters", "states", "symbols", "values"}) json[key] = Json::array();
+    for (const char* key : {"parameters", "states", "symbols", "values"}) json[key] = OrderedJson::array();
     for (const auto& [name, contents] : graph_.parameters) {
       json["parameters"].push_back({{"name", name}, {"contents", operand(contents)}});
       if (defaults.contains(name)) json["parameters"].back()["default"] = operand(defaults.at(name));
@@ -107,10 +111,11 @@ class Encoder {
       json["states"].push_back(
           {{"path", state.path}, {"input", name_of(state.input)}, {"next", operand(state.next)}});
     for (const SizeSymbol& symbol : graph_.symbols) {
-      json["symbols"].push_back({{"name", symbol.name},
-                                 {"value", symbol.value ? Json(name_of(*symbol.value)) : Json()},
-                                 {"axis", symbol.axis},
-                                 {"least", symbol.least}});
+      json["symbols"].push_back(
+          {{"name", symbol.name},
+           {"value", symbol.value ? OrderedJson(name_of(*symbol.value)) : OrderedJson()},
+           {"axis", symbol.axis},
+           {"least", symbol.least}});
     }
     for (const ValueInfo& value : graph_.values) json["values"].push_back(value_json(value));
     json["nodes"] = nodes(graph_.body);
@@ -121,38 +126,38 @@ class Encoder {
  private:
   const std::string& name_of(ValueId value) const { return graph_.values[value].name; }
 
-  Json names(const std::vector<ValueId>& values) const {
-    Json all = Json::array();
+  OrderedJson names(const std::vector<ValueId>& values) const {
+    OrderedJson all = OrderedJson::array();
     for (const ValueId value : values) all.push_back(name_of(value));
     return all;
   }
 
-  static Json value_json(const ValueInfo& value) {
-    Json json = {{"name", value.name},
-                 {"kind", value.type.kind == Type::Kind::Tensor ? "tensor" : "number"},
-                 {"dtype", to_string(value.type.dtype)}};
-    if (value.type.kind == Type::Kind::Tensor) json["shape"] = Json::array();
+  static OrderedJson value_json(const ValueInfo& value) {
+    OrderedJson json = {{"name", value.name},
+                        {"kind", value.type.kind == Type::Kind::Tensor ? "tensor" : "number"},
+                        {"dtype", to_string(value.type.dtype)}};
+    if (value.type.kind == Type::Kind::Tensor) json["shape"] = OrderedJson::array();
     for (const Size& size : value.type.sizes)
-      json["shape"].push_back(size.is_constant() ? Json(size.value) : Json(size.expression));
+      json["shape"].push_back(size.is_constant() ? OrderedJson(size.value) : OrderedJson(size.expression));
     if (value.type.is_list) json["list"] = true;
     if (!value.layout.empty()) json["layout"] = value.layout;
     if (value.data) json["role"] = kRoleNames[static_cast<size_t>(value.role)];
     return json;
   }
 
-  Json operands(const Operands& all) const {
-    Json json = Json::array();
+  OrderedJson operands(const Operands& all) const {
+    OrderedJson json = OrderedJson::array();
     for (const Operand& each : all) json.push_back(operand(each));
     return json;
   }
 
-  Json operand(const Operand& each) const {
+  OrderedJson operand(const Operand& each) const {
     if (each.is_constant()) return constant_json(each.constant);
     if (each.is_value()) return name_of(each.value);
-    Json json = tagged(each.kind == Operand::Kind::List   ? "list"
-                       : each.kind == Operand::Kind::Dict ? "dict"
-                                                          : "tuple",
-                       operands(each.items));
+    OrderedJson json = tagged(each.kind == Operand::Kind::List   ? "list"
+                              : each.kind == Operand::Kind::Dict ? "dict"
+                                                                 : "tuple",
+                              operands(each.items));
     for (const Value& key : each.keys) json["keys"].push_back(constant_json(key));
     if (!each.tuple_name.empty()) json["name"] = each.tuple_name;
     return json;
@@ -164,10 +169,10 @@ class Encoder {
     return argument.is_constant() ? "attributes" : is_stored ? "weights" : "inputs";
   }
 
-  Json node_json(const Node& node) const {
+  OrderedJson node_json(const Node& node) const {
     if (node.op && !is_in_json_format(*node.op))
       refuse(node, "cannot export: the layer graph's file has no operator for this step");
-    Json json = {{"name", node.name}, {"type", type_name(node)}, {"scope", node.origin.scope()}};
+    OrderedJson json = {{"name", node.name}, {"type", type_name(node)}, {"scope", node.origin.scope()}};
     if (!node.op) json["inputs"] = operands(node.arguments);
     for (size_t i = 0; node.op && i < node.arguments.size(); ++i)
       json[section_of(node.arguments[i])][node.op->parameters[i].name] = operand(node.arguments[i]);
@@ -187,8 +192,8 @@ class Encoder {
     return json;
   }
 
-  Json nodes(const Block& block) const {
-    Json json = Json::array();
+  OrderedJson nodes(const Block& block) const {
+    OrderedJson json = OrderedJson::array();
     for (const Node& node : block.nodes) json.push_back(node_json(node));
     return json;
   }
@@ -197,17 +202,17 @@ class Encoder {
 };
 
 // A line for each node, and for each item of the document's other lists.
-std::string laid_out(const Json& object, size_t depth) {
+std::string laid_out(const OrderedJson& object, size_t depth) {
   const std::string indent = "\n" + std::string(depth + 1, ' ');
-  const auto item_text = [&](const Json& item) {
+  const auto item_text = [&](const OrderedJson& item) {
     return item.is_object() ? laid_out(item, depth + 1) : item.dump();
   };
   const auto member_text = [&](const auto& member) {
-    const Json& value = member.value();
+    const OrderedJson& value = member.value();
     const bool is_long = (depth == 0 || member.key() == "nodes" || member.key() == "blocks") &&
                          value.is_array() && !value.empty();
-    if (!is_long) return text("{}: {}", Json(member.key()).dump(), value.dump());
-    return text("{0}: [{1} {2}{1}]", Json(member.key()).dump(), indent,
+    if (!is_long) return text("{}: {}", OrderedJson(member.key()).dump(), value.dump());
+    return text("{0}: [{1} {2}{1}]", OrderedJson(member.key()).dump(), indent,
                 join(value, "," + indent + " ", item_text));
   };
   if (depth == 0) return "{" + indent + join(object.items(), "," + indent, member_text) + "\n}\n";
@@ -232,7 +237,7 @@ void write_json(const exporting::Request& request, AtomicFiles& files, exporting
   std::string document;
   try {
     document = laid_out(Encoder(graph).document(defaults, weights_path.filename().string(), checksum), 0);
-  } catch (const Json::type_error&) {
+  } catch (const OrderedJson::type_error&) {
     fail("cannot export: JSON cannot hold a name or a string that is not UTF-8");
   }
   check_json(document, weights);

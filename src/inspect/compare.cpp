@@ -13,8 +13,6 @@
 namespace rl::inspect {
 namespace {
 
-constexpr int kFormatVersion = 1;
-
 using Outputs = std::vector<ModuleOutput>;
 
 // Its calls are rehearsals, so all draw the same random numbers.

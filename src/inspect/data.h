@@ -7,6 +7,9 @@
 
 namespace rl::inspect {
 
+// Of the JSON that each tool writes.
+constexpr int kFormatVersion = 1;
+
 Value record(std::initializer_list<std::pair<const char*, Value>> fields);
 
 template <class Range, class Describe>

@@ -16,7 +16,6 @@
 namespace rl::inspect {
 namespace {
 
-constexpr int kFormatVersion = 1;
 constexpr size_t kFirstPass = 3;
 
 std::vector<std::string> stage_names() {

@@ -13,7 +13,7 @@ namespace {
 
 using Role = ir::ClassType::Role;
 
-constexpr size_t kMaxDepth = 200;
+constexpr size_t kMaxTreeDepth = 200;
 
 class TensorSet {
  public:
@@ -21,7 +21,8 @@ class TensorSet {
   void add(const Value& value, Role role, size_t depth = 0) {
     if (value.is_tensor()) return add(value.tensor(), role, element_size(value.tensor().dtype()));
     if (ir::is_quantized(value)) return add(ir::quantized_of(value).levels.tensor(), role, 1);
-    if (depth > kMaxDepth || !value.identity() || is_module(value) || !seen_.insert(value.identity()).second)
+    if (depth > kMaxTreeDepth || !value.identity() || is_module(value) ||
+        !seen_.insert(value.identity()).second)
       return;
     for (const Value& part : parts_of(value)) add(part, role, depth + 1);
   }
@@ -81,7 +82,7 @@ class TreeWalker {
     const auto [entry, is_new] = sets_.try_emplace(&module);
     TensorSet& tensors = entry->second;
     if (!is_new) return tensors;
-    if (depth > kMaxDepth) fail("modules are nested more than {} levels deep", kMaxDepth);
+    if (depth > kMaxTreeDepth) fail("modules are nested more than {} levels deep", kMaxTreeDepth);
     const ir::ClassType& type = ir::class_of(module);
     const size_t index = modules.size();
     modules.push_back({path, type.short_name(), depth, {}, &module});

@@ -9,8 +9,6 @@
 namespace rl::inspect {
 namespace {
 
-constexpr int kFormatVersion = 1;
-
 std::string signature_of(const ir::Function& method) {
   try {
     ir::Schema bound = method.schema();

@@ -11,7 +11,6 @@ namespace {
 
 using Cells = std::vector<std::string>;
 
-constexpr int kFormatVersion = 1;
 constexpr double kSmallestShownShare = 0.01;
 constexpr Table::Align kRight = Table::Align::Right;
 
@@ -83,7 +82,7 @@ Value line_data(const NamedCost& row) {
   return record({{"name", row.name}, {"text", row.text}, {"runs", row.count}, {"own", cost_data(row.cost)}});
 }
 
-Value module_data(const ModuleCost& module) {
+Value module_cost_data(const ModuleCost& module) {
   return record({{"path", module.path},
                  {"class", module.class_name},
                  {"own", cost_data(module.own)},
@@ -133,7 +132,7 @@ std::string profile_json(const Profile& profile) {
                          {"unprofiled_ms", 1e3 * profile.unprofiled_seconds},
                          {"calls", profile.timed_calls},
                          {"arena_bytes", profile.arena_bytes},
-                         {"modules", list_of(profile.modules, module_data)},
+                         {"modules", list_of(profile.modules, module_cost_data)},
                          {"operators", list_of(profile.operators, row_data)},
                          {"lines", list_of(profile.lines, line_data)},
                          {"overhead", list_of(profile.overhead, row_data)}}));

@@ -117,7 +117,7 @@ Value span_data(const Span& span) {
 
 // [start, end, offset, bytes, scope, what it holds]. `times` has the start of each step, and the end of the
 // last.
-Value buffer_data(const runtime::BoundPlan& plan, size_t index, const std::vector<double>& times) {
+Value timed_buffer_data(const runtime::BoundPlan& plan, size_t index, const std::vector<double>& times) {
   const runtime::Allocation& buffer = plan.buffers[index];
   const runtime::Step& maker = plan.steps[buffer.first_step];
   std::string contents = "working memory";
@@ -142,7 +142,7 @@ Value arena_data(const runtime::Trace& trace) {
     if (times.size() < plan.steps.size()) continue;
     times.push_back(now);
     for (size_t index = 0; index < plan.buffers.size(); ++index)
-      buffers.push_back(buffer_data(plan, index, times));
+      buffers.push_back(timed_buffer_data(plan, index, times));
   }
   return Value::list(std::move(buffers));
 }

@@ -8,7 +8,7 @@
 namespace rl::ir {
 namespace {
 
-using Shape = std::vector<int64_t>;
+using OperandShape = std::vector<int64_t>;
 
 // The shapes and the place take the other three lines.
 constexpr size_t kMostCauseLines = 3;
@@ -21,8 +21,8 @@ std::string subject_of(Symbol kind) {
   return is_syntax ? "" : text("{}: ", kind.unqualified());
 }
 
-std::vector<Shape> shapes_of(std::span<const Value> operands) {
-  std::vector<Shape> shapes;
+std::vector<OperandShape> shapes_of(std::span<const Value> operands) {
+  std::vector<OperandShape> shapes;
   const auto add = [&](const Value& value) {
     if (value.is_tensor()) shapes.emplace_back(value.tensor().sizes().begin(), value.tensor().sizes().end());
   };
@@ -33,7 +33,7 @@ std::vector<Shape> shapes_of(std::span<const Value> operands) {
   return shapes;
 }
 
-std::string shape_text(const Shape& shape) {
+std::string shape_text(const OperandShape& shape) {
   return text("[{}]", join(shape, ", ", [](int64_t size) { return std::to_string(size); }));
 }
 
@@ -50,9 +50,11 @@ std::string first_lines(std::string_view cause) {
 }
 
 // Empty if the cause speaks of the shapes itself.
-std::string operands_line(std::span<const Shape> shapes, std::string_view cause) {
-  const std::span<const Shape> shown = shapes.first(std::min(shapes.size(), kMostShapes));
-  const auto is_named = [&](const Shape& shape) { return cause.find(shape_text(shape)) != cause.npos; };
+std::string operands_line(std::span<const OperandShape> shapes, std::string_view cause) {
+  const std::span<const OperandShape> shown = shapes.first(std::min(shapes.size(), kMostShapes));
+  const auto is_named = [&](const OperandShape& shape) {
+    return cause.find(shape_text(shape)) != cause.npos;
+  };
   if (shown.empty() || std::ranges::any_of(shown, is_named)) return {};
   const std::string more =
       shown.size() < shapes.size() ? text(" and {} more", shapes.size() - shown.size()) : "";

@@ -34,6 +34,7 @@ Value to_value(const Shape& shape);
 
 // These take a value or a stand-in for it.
 Value::Kind kind_of(const Value& value);
+inline bool is_int(const Value& value) { return kind_of(value) == Value::Kind::Int; }
 Dim dim_of(const Value& value);
 TensorSpec spec_of(const Value& value);
 

@@ -12,9 +12,9 @@ int deeper(int depth) {
   return depth + 1;
 }
 
-bool any_leaf(const Value& value, FunctionRef<bool(const Value&)> test, int depth) {
+bool any_nested(const Value& value, FunctionRef<bool(const Value&)> test, int depth) {
   if (!value.is_sequence() && !value.is_dict()) return test(value);
-  const auto inside = [&](const Value& item) { return any_leaf(item, test, deeper(depth)); };
+  const auto inside = [&](const Value& item) { return any_nested(item, test, deeper(depth)); };
   return value.is_dict() ? std::ranges::any_of(value.dict().entries(), inside, &Dict::Entry::second)
                          : std::ranges::any_of(value.items(), inside);
 }
@@ -60,7 +60,7 @@ Array& array_of(const Value& value) {
   return *array;
 }
 
-bool any_leaf(const Value& value, FunctionRef<bool(const Value&)> test) { return any_leaf(value, test, 0); }
+bool any_leaf(const Value& value, FunctionRef<bool(const Value&)> test) { return any_nested(value, test, 0); }
 
 Value map_leaves(const Value& value, FunctionRef<Value(const Value&)> change) {
   return map_leaves(value, change, 0);

@@ -14,9 +14,6 @@ namespace {
 
 using ir::TensorSpec;
 
-const Symbol kFull{"aten::full"};
-const Symbol kView{"aten::view"};
-
 // A plan's layout may not allow the view.
 const ops::Operator& runnable(const ops::Operator& op) {
   static const ops::Operator& reshape = ops::table().get("aten::reshape");

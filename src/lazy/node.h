@@ -9,6 +9,9 @@
 
 namespace rl::lazy {
 
+inline const Symbol kFull{"aten::full"};
+inline const Symbol kView{"aten::view"};
+
 struct Node;
 
 // Belongs to the node that it leads to, and is also a link in its source's list of outputs.

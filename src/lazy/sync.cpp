@@ -15,9 +15,6 @@ constexpr int64_t kManyOperations = 2048;
 constexpr int64_t kMostOperations = 4096;
 constexpr int64_t kMostLeafBytes = int64_t{256} << 20;
 
-const Symbol kView{"aten::view"};
-const Symbol kFull{"aten::full"};
-
 bool is_view(const Operation& operation) { return operation.op->form == ops::Operator::Form::View; }
 bool is_elementwise(const Operation& operation) { return bool(operation.op->lanes); }
 

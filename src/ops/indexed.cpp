@@ -14,7 +14,7 @@ namespace rl::ops {
 namespace {
 
 // Fewer elements than this take less time than waking a thread.
-constexpr int64_t kGrain = 1 << 15;
+constexpr int64_t kIndexedGrain = 1 << 15;
 
 // Of a loop over (values, origins, offsets).
 struct Run {
@@ -161,7 +161,7 @@ void read_at_offsets(const Tensor& origins, const Tensor& offsets, const Tensor&
     const std::byte* from = origins.data();
     const int64_t* distances = offsets.data<int64_t>();
     const int64_t bytes = element_size(target.dtype());
-    parallel_ranges(loop.count(), kGrain, [&](int64_t begin, int64_t end) {
+    parallel_ranges(loop.count(), kIndexedGrain, [&](int64_t begin, int64_t end) {
       loop.for_each_run(begin, end, [&](const int64_t* starts, int64_t length) {
         read(Run(loop), from + starts[1] * bytes, to + starts[0] * bytes, distances + starts[2], length);
       });

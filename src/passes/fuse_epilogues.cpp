@@ -13,9 +13,7 @@ namespace {
 using kernels::LaneCode;
 using Channels = std::vector<double>;
 
-const Symbol kLinear{"aten::linear"};
 const Symbol kConvolution{"aten::convolution"};
-const Symbol kChannelAffine{"relight::channel_affine"};
 
 // Positions among the arguments of aten::linear and aten::convolution.
 enum Argument : uint8_t {

@@ -4,16 +4,14 @@
 
 #include "ir/prim.h"
 #include "ops/elementwise.h"
-#include "passes/analysis.h"
 #include "passes/passes.h"
+#include "passes/rewrite.h"
 
 namespace rl::passes {
 namespace {
 
 using kernels::LaneCode;
 using kernels::LaneProgram;
-
-const Symbol kChannelAffine{"relight::channel_affine"};
 
 // A node as one instruction.
 struct Member {

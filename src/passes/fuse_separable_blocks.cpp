@@ -8,7 +8,7 @@
 namespace rl::passes {
 namespace {
 
-const Symbol kConvolution{"relight::convolution"};
+const Symbol kFusedConvolution{"relight::convolution"};
 
 using namespace ops::fused;
 
@@ -20,7 +20,7 @@ bool is_everywhere(const ir::Node& node, Argument option, int64_t wanted) {
 // Null unless the node is a 2-d convolution with constant weights.
 const Tensor* filters_of(const ir::Node* node) {
   const Tensor* weight =
-      node && node->kind == kConvolution ? constant_tensor(node->inputs[kWeight]) : nullptr;
+      node && node->kind == kFusedConvolution ? constant_tensor(node->inputs[kWeight]) : nullptr;
   return weight && weight->rank() == 4 ? weight : nullptr;
 }
 
@@ -60,7 +60,7 @@ void fuse_separable_blocks(ir::Graph& graph) {
   // The stage whose whole result the node convolves, and nothing else reads. One that has joined a block no
   // longer makes its output.
   const auto stage_before = [&](const ir::Node& node) -> ir::Node* {
-    ir::Node* earlier = made_by(node.inputs[kInput], kConvolution);
+    ir::Node* earlier = made_by(node.inputs[kInput], kFusedConvolution);
     return earlier && uses.count(node.inputs[kInput]) == 1 && is_none(earlier->inputs[kResidual]) ? earlier
                                                                                                   : nullptr;
   };

@@ -14,7 +14,7 @@ const Symbol kLayerNorm{"aten::layer_norm"};
 const Symbol kRmsNorm{"aten::rms_norm"};
 
 // Positions among the arguments of aten::layer_norm. The first three are aten::rms_norm's too.
-enum Argument : uint8_t { kInput, kShape, kWeight, kBias };
+enum NormArgument : uint8_t { kNormInput, kShape, kNormWeight, kNormBias };
 
 // Whether the node reduces its float32 input along the last axis alone, and keeps that axis.
 bool reduces_rows(const ir::Node& node) {
@@ -86,11 +86,11 @@ bool replace_quotient(ir::Node& quotient, ir::Var* numerator, const std::optiona
 }
 
 // Moves `operand` into the norm that makes `normed`, as its weight or its bias.
-bool absorb(ir::Node& node, const ir::Var* normed, ir::Var* operand, Argument role, const Uses& uses,
+bool absorb(ir::Node& node, const ir::Var* normed, ir::Var* operand, NormArgument role, const Uses& uses,
             ir::Builder& builder) {
   ir::Node* norm = made_by(normed, kLayerNorm);
-  const bool has_bias = norm && !is_none(norm->inputs[kBias]);
-  if (!norm && role == kWeight) norm = made_by(normed, kRmsNorm);
+  const bool has_bias = norm && !is_none(norm->inputs[kNormBias]);
+  if (!norm && role == kNormWeight) norm = made_by(normed, kRmsNorm);
   if (!norm || has_bias || !is_none(norm->inputs[role]) || uses.count(normed) != 1) return false;
   if (!is_float32(normed) || !is_float32(operand)) return false;
   if (spec_of(operand).sizes != ops::Args(arguments_of(*norm)).shape(kShape)) return false;
@@ -113,11 +113,11 @@ void recognize_norms(ir::Graph& graph) {
       case LaneCode::Div: return replace_quotient(node, lane->x, lane_node(lane->y, LaneCode::Sqrt), builder);
       case LaneCode::Add:
         return in_either_order(
-            [&](ir::Var* a, ir::Var* b) { return absorb(node, a, b, kBias, uses, builder); });
+            [&](ir::Var* a, ir::Var* b) { return absorb(node, a, b, kNormBias, uses, builder); });
       case LaneCode::Mul:
         return in_either_order([&](ir::Var* a, ir::Var* b) {
           return replace_quotient(node, a, lane_node(b, LaneCode::Rsqrt), builder) ||
-                 absorb(node, a, b, kWeight, uses, builder);
+                 absorb(node, a, b, kNormWeight, uses, builder);
         });
       default: return false;
     }

@@ -5,6 +5,9 @@
 
 namespace rl::passes {
 
+inline const Symbol kLinear{"aten::linear"};
+inline const Symbol kChannelAffine{"relight::channel_affine"};
+
 // Offers each node in order to `replace`, which returns whether it added a node that took over the
 // offered one's output. Nodes that this leaves unread stay until dead code is eliminated.
 void rewrite_nodes(ir::Graph& graph, FunctionRef<bool(ir::Node&, ir::Builder&)> replace);

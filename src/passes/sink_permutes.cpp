@@ -9,7 +9,6 @@
 namespace rl::passes {
 namespace {
 
-const Symbol kLinear{"aten::linear"};
 const Symbol kPermute{"aten::permute"};
 const Symbol kTranspose{"aten::transpose"};
 

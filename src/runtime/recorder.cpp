@@ -6,8 +6,6 @@
 namespace rl::runtime {
 namespace {
 
-using Kind = Event::Kind;
-
 constexpr size_t kMostMarks = 4'000'000;
 
 // Not an Error, which a site would take for a fault of its plan.
@@ -44,7 +42,7 @@ void Recorder::untimed(FunctionRef<void()> work) {
 void Recorder::begin_call() {
   marks_.clear();
   mark(nullptr);
-  note({Kind::Entry});
+  note({Event::Kind::Entry});
 }
 
 void Recorder::end_call() { mark(nullptr); }
@@ -54,7 +52,7 @@ void Recorder::before(const interp::Instruction& instruction) {
   if (!trace_) return;
   // An operator is described once its results are there. No other event comes in between.
   const bool is_operator = instruction.opcode == interp::Opcode::Operator;
-  untimed([&] { note({Kind::Instruction, 0, is_operator ? 0 : number_of(instruction, nullptr)}); });
+  untimed([&] { note({Event::Kind::Instruction, 0, is_operator ? 0 : number_of(instruction, nullptr)}); });
 }
 
 void Recorder::after(const interp::Instruction& instruction, const interp::Frame& frame) {
@@ -76,7 +74,7 @@ size_t Recorder::number_of(const interp::Instruction& instruction, const interp:
 
 void Recorder::begin_guards() {
   mark(nullptr);
-  note({Kind::Guards});
+  note({Event::Kind::Guards});
 }
 
 void Recorder::begin_plan(size_t binding, FunctionRef<BoundPlan(const std::vector<BoundPlan>&)> describe) {
@@ -88,7 +86,7 @@ void Recorder::begin_plan(size_t binding, FunctionRef<BoundPlan(const std::vecto
       plans_[binding] = trace_->plans.size() - 1;
     }
     plan_ = plans_[binding];
-    note({Kind::Results, plan_});
+    note({Event::Kind::Results, plan_});
   });
 }
 
@@ -99,14 +97,14 @@ void Recorder::run(std::span<const std::function<void()>> kernels) {
     Budget::step();
     mark(&kernel);
     if (trace_) {
-      note({Kind::Step, plan_, next_step}, left_in_step > 0);
+      note({Event::Kind::Step, plan_, next_step}, left_in_step > 0);
       if (left_in_step == 0) left_in_step = trace_->plans[plan_].steps.at(next_step++).kernel_count;
       --left_in_step;
     }
     kernel();
   }
   mark(nullptr);
-  note({Kind::Results, plan_});
+  note({Event::Kind::Results, plan_});
 }
 
 bool Recorder::saw_same_steps(const Recorder& other) const {

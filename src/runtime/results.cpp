@@ -9,8 +9,6 @@
 namespace rl::runtime {
 namespace {
 
-using Kind = passes::Result::Kind;
-
 // One for this call, one that the model keeps as state, and one that the caller still holds.
 constexpr size_t kMaxPooled = 3;
 
@@ -33,7 +31,7 @@ void Results::allocate_outputs(std::span<const Ref<Storage>> outputs) {
   auto output = outputs.begin();
   for (size_t index = 0; index < items_.size(); ++index) {
     const passes::Result& result = region_.results[index];
-    if (result.kind != Kind::Output) continue;
+    if (result.kind != passes::Result::Kind::Output) continue;
     built_[index] = make_output(items_[index], result.spec->dtype);
     (*output++)->place(built_[index].tensor().mutable_data());
   }
@@ -43,7 +41,7 @@ void Results::allocate_outputs(std::span<const Ref<Storage>> outputs) {
 void Results::release_idle() {
   for (size_t index = items_.size(); index-- > 0;) {
     Item& item = items_[index];
-    const bool is_view = region_.results[index].kind == Kind::View;
+    const bool is_view = region_.results[index].kind == passes::Result::Kind::View;
     std::erase_if(item.pool, [&](const Value& value) {
       return value.is_tensor() &&
              (value.tensor().sizes() != item.sizes || value.tensor().strides() != item.strides);
@@ -58,7 +56,7 @@ void Results::release_idle() {
 
 void Results::deliver(const Guard& guard, interp::Frame& frame) {
   for (size_t index = 0; index < items_.size(); ++index) {
-    if (region_.results[index].kind != Kind::Output) built_[index] = build(index, guard);
+    if (region_.results[index].kind != passes::Result::Kind::Output) built_[index] = build(index, guard);
   }
   // One write may drop the last reference to another's receiver.
   const auto& writes = region_.attribute_writes;
@@ -85,17 +83,17 @@ Value Results::build(size_t index, const Guard& guard) {
   const passes::Result& result = region_.results[index];
   Item& item = items_[index];
   switch (result.kind) {
-    case Kind::Source: return guard.value(result.index);
-    case Kind::View: return make_view(item, built_[result.parts[0]].tensor());
-    case Kind::List:
-    case Kind::Tuple: return make_sequence(item, result);
-    case Kind::Dict: {
+    case passes::Result::Kind::Source: return guard.value(result.index);
+    case passes::Result::Kind::View: return make_view(item, built_[result.parts[0]].tensor());
+    case passes::Result::Kind::List:
+    case passes::Result::Kind::Tuple: return make_sequence(item, result);
+    case passes::Result::Kind::Dict: {
       const auto dict = make_ref<Dict>();
       for (size_t i = 0; i < result.parts.size(); i += 2)
         dict->set(built_[result.parts[i]], built_[result.parts[i + 1]]);
       return Value(dict);
     }
-    case Kind::Object: {
+    case passes::Result::Kind::Object: {
       Values slots;
       for (const size_t part : result.parts) slots.push_back(built_[part]);
       return Value(counted_object(result.type, std::move(slots)));
@@ -122,9 +120,10 @@ Value Results::make_view(Item& item, const Tensor& base) {
 
 Value Results::make_sequence(Item& item, const passes::Result& result) {
   const auto idle = std::ranges::find_if(item.pool, &Value::is_sole_owner);
-  Value sequence = idle != item.pool.end()
-                       ? *idle
-                       : remember(item, result.kind == Kind::List ? Value::list({}) : Value::tuple({}));
+  Value sequence =
+      idle != item.pool.end()
+          ? *idle
+          : remember(item, result.kind == passes::Result::Kind::List ? Value::list({}) : Value::tuple({}));
   Values& items = sequence.items();
   if (!result.parts.empty()) reserve_items(sequence, result.parts.size(), built_[result.parts[0]]);
   items.resize(result.parts.size());

@@ -11,6 +11,8 @@ endfunction()
 
 relight_precompile(test_headers relight_test_options <random> <gmock/gmock.h>)
 
+add_custom_target(cpp_tests)
+
 # One program a folder, linked to the layer of the same name and so to nothing that comes after it.
 file(GLOB entries CONFIGURE_DEPENDS LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
 foreach(layer ${entries})
@@ -23,6 +25,8 @@ foreach(layer ${entries})
     relight_unify(test_${layer})
     target_precompile_headers(test_${layer} REUSE_FROM test_headers)
     add_test(NAME ${layer} COMMAND test_${layer})
+    set_tests_properties(${layer} PROPERTIES LABELS layer)
+    add_dependencies(cpp_tests test_${layer})
   endif()
 endforeach()
 

@@ -63,7 +63,8 @@ Records records_of(std::string_view input) {
   for (size_t end = input.find(kEnd); end != std::string_view::npos; end = input.find(kEnd)) {
     const std::string_view record = input.substr(0, end);
     const size_t line = record.find('\n');
-    if (line != std::string_view::npos) records[std::string(record.substr(0, line))] = record.substr(line + 1);
+    if (line != std::string_view::npos)
+      records[std::string(record.substr(0, line))] = record.substr(line + 1);
     input.remove_prefix(end + kEnd.size());
   }
   return records;

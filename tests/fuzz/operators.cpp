@@ -48,9 +48,9 @@ class ArgumentMaker {
   int64_t integer() {
     constexpr int64_t kOne = 1;
     constexpr int64_t kSmall[] = {1, 0, 2, 3, -1, 1, 0, 2, 4, -2, 5, 6, 7, 11, 17, -3};
-    constexpr int64_t kExtreme[] = {INT64_MAX,  INT64_MIN,  INT64_MAX - 1, -INT64_MAX,    kOne << 62,
-                                    kOne << 32, kOne << 31, (kOne << 32) + 1, -(kOne << 62), kOne << 50,
-                                    1000,       -1000};
+    constexpr int64_t kExtreme[] = {INT64_MAX,     INT64_MIN,  INT64_MAX - 1, -INT64_MAX,
+                                    kOne << 62,    kOne << 32, kOne << 31,    (kOne << 32) + 1,
+                                    -(kOne << 62), kOne << 50, 1000,          -1000};
     return below(8) == 7 ? among(kExtreme) : among(kSmall);
   }
 
@@ -62,9 +62,10 @@ class ArgumentMaker {
 
   std::string string() {
     if (below(4) == 3) return bytes_.ConsumeRandomLengthString(16);
-    return among<const char*>({"sum", "mean", "none", "same", "valid", "reflect", "replicate", "circular",
-                               "constant", "floor", "trunc", "tanh", "ortho", "linear", "fro", "L", "reduced",
-                               "ij", "ij,jk->ik", "ii", "...i,...i", "{} %d", ""});
+    return among<const char*>({"sum",       "mean",     "none",      "same",  "valid",   "reflect",
+                               "replicate", "circular", "constant",  "floor", "trunc",   "tanh",
+                               "ortho",     "linear",   "fro",       "L",     "reduced", "ij",
+                               "ij,jk->ik", "ii",       "...i,...i", "{} %d", ""});
   }
 
   Tensor tensor() {
@@ -142,10 +143,12 @@ std::string described(const Value& value) {
 void fuzz::run(std::string_view input) {
   static const bool shows_calls = std::getenv("RELIGHT_FUZZ_SHOW_CALLS");
   FuzzedDataProvider bytes(reinterpret_cast<const uint8_t*>(input.data()), input.size());
-  const ops::Operator& op = *public_operators()[bytes.ConsumeIntegral<uint16_t>() % public_operators().size()];
+  const ops::Operator& op =
+      *public_operators()[bytes.ConsumeIntegral<uint16_t>() % public_operators().size()];
   ArgumentMaker maker(bytes);
   Values arguments;
   for (const ir::Parameter& parameter : op.parameters) arguments.push_back(maker.make(parameter));
-  if (shows_calls) std::cerr << text("CALL {}.{}({})\n", op.name, op.overload, join(arguments, "; ", described));
+  if (shows_calls)
+    std::cerr << text("CALL {}.{}({})\n", op.name, op.overload, join(arguments, "; ", described));
   interp::call_operator(op, arguments);
 }

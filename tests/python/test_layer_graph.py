@@ -67,10 +67,13 @@ PROGRAMS = {
         "return x.clamp(max=float('inf')), x.masked_fill(x > 0, float('nan')), x.long() + 9007199254740993"
     ),
     "einsum": (
-        "return torch.einsum('ik,jk->ij', x, y), torch.einsum('ik,jk->', x, y), torch.einsum('ik,ik->k', x, y[:1])"
+        "return torch.einsum('ik,jk->ij', x, y), torch.einsum('ik,jk->', x, y),"
+        " torch.einsum('ik,ik->k', x, y[:1])"
     ),
     "einsum that may broadcast": "return torch.einsum('ik,ik->k', x, x[: 1 if y.size(0) > 3 else x.size(0)])",
-    "composites": "return torch.fft.rfft(x).abs(), torch.sort(y, 0)[0], torch.linalg.inv(x.t() @ x + torch.eye(4))",
+    "composites": (
+        "return torch.fft.rfft(x).abs(), torch.sort(y, 0)[0], torch.linalg.inv(x.t() @ x + torch.eye(4))"
+    ),
     "structure": "return {'a': [x, y], 'b': [y.t()]}, (None, 'text', 2.5)",
 }
 

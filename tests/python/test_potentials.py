@@ -86,7 +86,9 @@ class Allegro(nn.Module):
         latents = radial.new_zeros([len(radial), 2]).index_copy(0, active, self.latent(radial[active]))
         features = latents.unsqueeze(-1) * harmonics(offsets).unsqueeze(1)
         around = scatter_sum(features, edges[0], len(species)).index_select(0, edges[0])
-        product = torch.tensordot(torch.einsum("zui,zuj->zuij", features, around), self.paths, ([2, 3], [0, 1]))
+        product = torch.tensordot(
+            torch.einsum("zui,zuj->zuij", features, around), self.paths, ([2, 3], [0, 1])
+        )
         scalars = torch.cat([latents, product.reshape(-1, 8)], dim=-1)
         return scatter_sum(self.readout(scalars), edges[0], len(species))
 

@@ -82,7 +82,7 @@ void add_spreads(RuleTable& table) {
 }
 
 // A norm's slope at the origin is taken to be zero.
-void add_norms(RuleTable& table) {
+void add_vector_norms(RuleTable& table) {
   RuleTable::helper("of_norm(Tensor spread, Tensor self, Tensor norm, float order, int[] axes) -> Tensor", R"(
       if order == 0.0:
           return torch.zeros_like(self)
@@ -116,7 +116,7 @@ void add_reduction_rules(RuleTable& table) {
   add_totals(table);
   add_extremes(table);
   add_spreads(table);
-  add_norms(table);
+  add_vector_norms(table);
   table.rule("cumsum", {{"self", "ops.gradient.sum_from_the_end(grad, dim)"}});
   // Dividing by an element serves for all but zeros, of which only the first has a gradient.
   table.rule("cumprod", {{"self", R"(

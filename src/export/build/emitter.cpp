@@ -9,8 +9,6 @@
 namespace rl::layers {
 namespace {
 
-using Role = ValueInfo::Role;
-
 // A folded result goes into the file, so a large one must replace operands of about its size.
 constexpr int64_t kMaxFoldedElements = int64_t{1} << 16;
 
@@ -87,7 +85,7 @@ ValueId Emitter::add_value(Sketch sketch) {
   return value;
 }
 
-ValueId Emitter::add_weight(const Tensor& tensor, const std::string& name, Role role) {
+ValueId Emitter::add_weight(const Tensor& tensor, const std::string& name, ValueInfo::Role role) {
   const WeightKey key(&tensor.storage(), tensor.dtype(), tensor.offset(),
                       text("{}{}", tensor.sizes(), tensor.strides()));
   if (const auto found = weights_.find(key); found != weights_.end()) return found->second;
@@ -152,7 +150,7 @@ std::optional<std::vector<ValueId>> Emitter::fold(const ops::Operator& op, const
   for_each_part(all, [&](const Value& part) {
     if (!tensor_in(part)) return;
     const ValueInfo& info = graph_.values[read(*tensor_in(part))];
-    is_learnt |= info.role != Role::Constant && !is_integral(info.type.dtype);
+    is_learnt |= info.role != ValueInfo::Role::Constant && !is_integral(info.type.dtype);
     limit += 2 * info.data.numel();
   });
   for (const Sketch& result : results) {

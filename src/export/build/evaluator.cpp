@@ -10,7 +10,6 @@ namespace rl::layers {
 namespace {
 
 using interp::Opcode;
-using Role = ir::ClassType::Role;
 
 constexpr size_t kMaxSteps = 5'000'000;
 constexpr int kMaxDepth = 200;
@@ -146,10 +145,10 @@ void Evaluator::name_weights(const Value& module, const std::string& path, std::
   const Values& slots = module.object().slots;
   const auto& fields = ir::class_of(module.object()).fields();
   for (size_t slot = 0; slot < slots.size(); ++slot) {
-    if (fields.at(slot).role == Role::Plain || !slots[slot].is_tensor()) continue;
-    emitter.add_weight(
-        slots[slot].tensor(), child_path(path, fields[slot].name),
-        fields[slot].role == Role::Parameter ? ValueInfo::Role::Parameter : ValueInfo::Role::Buffer);
+    if (fields.at(slot).role == ir::ClassType::Role::Plain || !slots[slot].is_tensor()) continue;
+    emitter.add_weight(slots[slot].tensor(), child_path(path, fields[slot].name),
+                       fields[slot].role == ir::ClassType::Role::Parameter ? ValueInfo::Role::Parameter
+                                                                           : ValueInfo::Role::Buffer);
   }
   for (size_t slot = 0; slot < slots.size(); ++slot)
     name_weights(slots[slot], child_path(path, fields[slot].name), seen);

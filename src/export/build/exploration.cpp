@@ -18,8 +18,6 @@ bool is_same(const Decision& a, const Decision& b) {
          a.test.right.same_as(b.test.right);
 }
 
-bool is_int(const Value& value) { return ir::kind_of(value) == Value::Kind::Int; }
-
 }  // namespace
 
 struct Prover::Walk {
@@ -134,7 +132,7 @@ std::optional<Value> Prover::common(const std::vector<Path>& paths, const Values
   const Value& first = results[0];
   if (std::ranges::all_of(results, [&](const Value& result) { return identical(result, first); }))
     return first;
-  if (std::ranges::all_of(results, is_int)) return common_int(paths, results);
+  if (std::ranges::all_of(results, ir::is_int)) return common_int(paths, results);
   const auto is_alike = [&](const Value& result) {
     return result.kind() == first.kind() && result.items().size() == first.items().size();
   };

@@ -5,8 +5,6 @@
 namespace rl::layers {
 namespace {
 
-using Kind = Node::Kind;
-
 template <class T>
 void keep_if(std::vector<T>& items, size_t first, const std::vector<bool>& is_kept) {
   for (size_t i = is_kept.size(); i-- > 0;) {
@@ -15,7 +13,7 @@ void keep_if(std::vector<T>& items, size_t first, const std::vector<bool>& is_ke
 }
 
 bool has_check(const Node& node) {
-  return node.kind == Kind::Check || std::ranges::any_of(node.blocks, [](const Block& block) {
+  return node.kind == Node::Kind::Check || std::ranges::any_of(node.blocks, [](const Block& block) {
            return std::ranges::any_of(block.nodes, has_check);
          });
 }
@@ -35,7 +33,7 @@ class Liveness {
     std::erase_if(block.nodes, [&](const Node& node) { return !is_needed(node); });
     for (Node& node : block.nodes) {
       if (node.blocks.empty()) continue;
-      const bool is_loop = node.kind == Kind::Loop;
+      const bool is_loop = node.kind == Node::Kind::Loop;
       std::vector<bool> is_kept;
       for (size_t i = 0; i < node.outputs.size(); ++i) is_kept.push_back(is_wanted(node, i));
       keep_if(node.outputs, 0, is_kept);
@@ -63,13 +61,13 @@ class Liveness {
 
   bool is_wanted(const Node& node, size_t index) const {
     return is_live_[node.outputs[index]] ||
-           (node.kind == Kind::Loop && is_live_[node.blocks[0].inputs[index + 1]]);
+           (node.kind == Node::Kind::Loop && is_live_[node.blocks[0].inputs[index + 1]]);
   }
 
   void mark(const Block& block) {
     for (auto node = block.nodes.rbegin(); node != block.nodes.rend(); ++node) {
       if (!is_needed(*node)) continue;
-      const bool is_loop = node->kind == Kind::Loop;
+      const bool is_loop = node->kind == Node::Kind::Loop;
       for (size_t i = 0; i < node->arguments.size(); ++i) {
         if (!is_loop || i < 2 || is_wanted(*node, i - 2)) use(node->arguments[i]);
       }

@@ -8,7 +8,7 @@ namespace {
 
 using Kind = Form::Kind;
 
-constexpr int kMaxDepth = 32;
+constexpr int kMaxFormDepth = 32;
 
 bool is_none(const Form& form) { return form.same && form.same->is_none(); }
 bool is_tensor(const Form& form) { return form.sketch.kind == Type::Kind::Tensor && !form.sketch.is_list; }
@@ -115,7 +115,7 @@ Form Junction::describe_container(const Value& value, int depth) const {
 }
 
 Form Junction::describe(const Value& value, int depth) const {
-  if (depth > kMaxDepth) return inexpressible("a deeply nested value");
+  if (depth > kMaxFormDepth) return inexpressible("a deeply nested value");
   Form form;
   if (const Inexpressible* unknown = inexpressible_in(value)) {
     form = {.kind = Kind::Inexpressible, .refusal = unknown->refusal};

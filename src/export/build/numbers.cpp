@@ -6,8 +6,6 @@
 namespace rl::layers {
 namespace {
 
-bool is_int(const Value& value) { return ir::kind_of(value) == Value::Kind::Int; }
-
 bool is_settled(const Value& value) {
   bool settled = true;
   for_each_part(value, [&](const Value& part) { settled &= !part.capsule<Unsettled>(); });
@@ -63,7 +61,7 @@ Value Evaluator::function(const ops::Operator& op, const Values& arguments) {
 }
 
 Value Evaluator::symbolic_function(const ops::Operator& op, const Values& arguments) {
-  const bool is_on_ints = std::ranges::all_of(arguments, is_int) && gives_one_number(op);
+  const bool is_on_ints = std::ranges::all_of(arguments, ir::is_int) && gives_one_number(op);
   if (std::ranges::none_of(arguments,
                            [](const Value& each) { return each.is_dict() || ir::is_symbolic(each); }))
     return op.function(arguments);
@@ -97,7 +95,8 @@ Value Evaluator::number_function(const ops::Operator& op, const Values& argument
     const Value boxed =
         emitter.stand_in(emitter.emit(op, arguments, Sketch{.dtype = number_dtype(arguments[0]).value()}),
                          Packing::Contiguous);
-    if (is_int(arguments[0])) boxed_sizes_.emplace(emitter.read(tensor_of(boxed)), ir::dim_of(arguments[0]));
+    if (ir::is_int(arguments[0]))
+      boxed_sizes_.emplace(emitter.read(tensor_of(boxed)), ir::dim_of(arguments[0]));
     return boxed;
   }
   const Value samples = sample_of(Value::tuple(arguments));
@@ -121,7 +120,7 @@ Value Evaluator::condition_for(const Comparison& test) {
 
 // An int, or a 0-d int64 tensor that is known to hold one.
 std::optional<Dim> Evaluator::boxed_size(const Value& value) {
-  if (is_int(value)) return ir::dim_of(value);
+  if (ir::is_int(value)) return ir::dim_of(value);
   TensorStandIn* tensor = tensor_in(value);
   if (!tensor || tensor->spec.rank() != 0 || tensor->spec.dtype != DType::Int64) return std::nullopt;
   if (const std::optional<Value> constant = emitter.known(value)) return *constant->tensor().data<int64_t>();

@@ -8,7 +8,7 @@ namespace rl::pytorch {
 namespace {
 
 // Archives carry a copy of each of these that they use. Today's take the same arguments to the same effect.
-constexpr std::string_view kFunctional =
+constexpr std::string_view kFunctionalSignatures =
     "adaptive_avg_pool2d adaptive_avg_pool3d batch_norm celu dropout dropout2d dropout3d elu embedding fold gelu glu "
     "group_norm hardsigmoid hardswish hardtanh instance_norm layer_norm leaky_relu linear log_softmax mish "
     "normalize pad relu relu6 rms_norm selu sigmoid silu softmax softmin softsign tanh tanhshrink unfold";
@@ -46,7 +46,7 @@ std::string library_function(const std::string& qualified_name, const ir::Schema
       is_among(name.substr(0, name.find("__")), "interpolate") && has_parameter(schema, "antialias");
   if (is_resize) return "F.interpolate";
   const bool is_sampler = is_among(name, "affine_grid grid_sample") && has_parameter(schema, "align_corners");
-  return is_sampler || is_among(name, kFunctional) || is_among(name, kLosses) ? "F." + name : "";
+  return is_sampler || is_among(name, kFunctionalSignatures) || is_among(name, kLosses) ? "F." + name : "";
 }
 
 }  // namespace

@@ -7,8 +7,6 @@
 namespace rl::pytorch {
 namespace {
 
-using Kind = Stmt::Kind;
-
 bool is_same(const ExprPtr& a, const ExprPtr& b) { return on_one_line(a) == on_one_line(b); }
 
 // Where only truth matters, bool() says nothing.
@@ -32,36 +30,40 @@ void use_assignment_syntax(Stmt& stmt) {
   static const std::map<std::string_view, std::string> updates = {
       {"add_", "+="}, {"sub_", "-="}, {"mul_", "*="}, {"div_", "/="}};
   const ExprPtr value = stmt.value;
-  const bool assigns_name = stmt.is(Kind::Assign) && stmt.target->is(Expr::Kind::Name);
+  const bool assigns_name = stmt.is(Stmt::Kind::Assign) && stmt.target->is(Expr::Kind::Name);
   if (assigns_name && value->role == Expr::Role::Number && is_same(stmt.target, value->parts[0])) {
-    stmt = {.kind = Kind::Update, .value = value->parts[1], .target = stmt.target, .text = value->text + "="};
+    stmt = {.kind = Stmt::Kind::Update,
+            .value = value->parts[1],
+            .target = stmt.target,
+            .text = value->text + "="};
     return;
   }
   const std::string_view method = method_with_operand(*value);
   if (method.empty() || effect_of(value->parts[1]) == Effect::Writes) return;
   const ExprPtr receiver = value->parts[0]->parts[0];
-  const bool stands_alone = stmt.is(Kind::Evaluate);
+  const bool stands_alone = stmt.is(Stmt::Kind::Evaluate);
   if (stands_alone && receiver->role == Expr::Role::View && effect_of(receiver) != Effect::Writes &&
       (method == "copy_" || method == "fill_")) {
     stmt = assignment(receiver, value->parts[1]);
   } else if (updates.contains(method) && assigns_name && is_same(stmt.target, receiver)) {
-    stmt = {.kind = Kind::Update, .value = value->parts[1], .target = receiver, .text = updates.at(method)};
+    stmt = {
+        .kind = Stmt::Kind::Update, .value = value->parts[1], .target = receiver, .text = updates.at(method)};
   }
 }
 
 bool continues(const Stmts& body) {
   return std::ranges::any_of(body, [](const Stmt& stmt) {
-    return stmt.is(Kind::Continue) ||
+    return stmt.is(Stmt::Kind::Continue) ||
            (!stmt.is_loop() && (continues(stmt.body) || continues(stmt.otherwise)));
   });
 }
 
 // The IR tests a loop's condition once before it and again at the end of each trip.
 bool recover_while(Stmt& loop, const ExprPtr& first_test) {
-  if (!loop.is(Kind::While) || !loop.value->is(Expr::Kind::Literal) || loop.body.empty()) return false;
+  if (!loop.is(Stmt::Kind::While) || !loop.value->is(Expr::Kind::Literal) || loop.body.empty()) return false;
   const Stmt& last = loop.body.back();
-  const bool only_breaks =
-      last.is(Kind::If) && last.otherwise.empty() && last.body.size() == 1 && last.body[0].is(Kind::Break);
+  const bool only_breaks = last.is(Stmt::Kind::If) && last.otherwise.empty() && last.body.size() == 1 &&
+                           last.body[0].is(Stmt::Kind::Break);
   if (!only_breaks || !is_same(negated(last.value), first_test) || continues(loop.body)) return false;
   loop.value = negated(last.value);
   loop.body.pop_back();
@@ -88,7 +90,7 @@ size_t mentions(const Stmt& stmt, const std::string& name) {
 bool recover_counter(Stmt& branch, const Stmts& done) {
   if (!branch.value->is(Expr::Kind::Binary, ">") || !branch.value->parts[1]->is(Expr::Kind::Literal, "0"))
     return false;
-  for (auto earlier = done.rbegin(); earlier != done.rend() && earlier->is(Kind::Assign); ++earlier) {
+  for (auto earlier = done.rbegin(); earlier != done.rend() && earlier->is(Stmt::Kind::Assign); ++earlier) {
     if (!earlier->target->is(Expr::Kind::Name)) break;
     if (earlier->value->is(Expr::Kind::Literal, "0") &&
         recover_while(branch.body[0], binary(earlier->target, "<", branch.value->parts[0])))
@@ -106,11 +108,12 @@ void recover_for(Stmts& block, const Stmt& definition) {
     Stmt& loop = block[at];
     recover_for(loop.body, definition);
     recover_for(loop.otherwise, definition);
-    if (at == 0 || !loop.is(Kind::While) || !loop.value->is(Expr::Kind::Binary, "<") || loop.body.empty())
+    if (at == 0 || !loop.is(Stmt::Kind::While) || !loop.value->is(Expr::Kind::Binary, "<") ||
+        loop.body.empty())
       continue;
     const ExprPtr counter = loop.value->parts[0];
     const ExprPtr limit = loop.value->parts[1];
-    const Stmt step{.kind = Kind::Update, .value = literal("1"), .target = counter, .text = "+="};
+    const Stmt step{.kind = Stmt::Kind::Update, .value = literal("1"), .target = counter, .text = "+="};
     const Stmts body(loop.body.begin(), loop.body.end() - 1);
     const bool is_counted = loop.value->role == Expr::Role::Count && counter->is(Expr::Kind::Name) &&
                             limit->parts.empty() &&
@@ -120,17 +123,17 @@ void recover_for(Stmts& block, const Stmt& definition) {
         mentions(definition, counter->text) != mentions(loop, counter->text) + 1) {
       continue;
     }
-    loop = {Kind::For, call("range", {limit}), counter, body};
+    loop = {Stmt::Kind::For, call("range", {limit}), counter, body};
     block.erase(block.begin() + static_cast<ptrdiff_t>(--at));
   }
 }
 
 // Removes the jumps that lead where control would go anyway.
-void drop_final(Stmts& block, Kind jump) {
+void drop_final(Stmts& block, Stmt::Kind jump) {
   if (block.empty()) return;
   Stmt& last = block.back();
   if (last.is(jump) && (!last.value || last.value->is(Expr::Kind::Literal, "None"))) return block.pop_back();
-  if (!last.is(Kind::If) && !last.is(Kind::With)) return;
+  if (!last.is(Stmt::Kind::If) && !last.is(Stmt::Kind::With)) return;
   drop_final(last.body, jump);
   drop_final(last.otherwise, jump);
 }
@@ -143,7 +146,7 @@ void swap_sides(Stmt& branch) {
 void add_branch(Stmt branch, Stmts& done) {
   branch.value = as_test(branch.value);
   const bool ends_chain =
-      branch.otherwise.size() == 1 && branch.otherwise[0].is(Kind::Raise) && branch.body.size() > 1;
+      branch.otherwise.size() == 1 && branch.otherwise[0].is(Stmt::Kind::Raise) && branch.body.size() > 1;
   const bool exits_second = always_leaves(branch.otherwise) && !always_leaves(branch.body) && !ends_chain;
   if ((branch.body.empty() && !branch.otherwise.empty()) || exits_second) swap_sides(branch);
   if (branch.otherwise.empty() && branch.body.size() == 1 &&
@@ -188,17 +191,17 @@ ExprPtr without_negation(const ExprPtr& expr) {
 void rewrite(Stmts& block) {
   Stmts done;
   for (Stmt& stmt : block) {
-    if (stmt.is_loop()) drop_final(stmt.body, Kind::Continue);
+    if (stmt.is_loop()) drop_final(stmt.body, Stmt::Kind::Continue);
     rewrite(stmt.body);
     rewrite(stmt.otherwise);
-    if (stmt.is(Kind::If)) {
+    if (stmt.is(Stmt::Kind::If)) {
       add_branch(std::move(stmt), done);
       continue;
     }
-    const bool assigns_name = stmt.is(Kind::Assign) && stmt.target->is(Expr::Kind::Name);
+    const bool assigns_name = stmt.is(Stmt::Kind::Assign) && stmt.target->is(Expr::Kind::Name);
     if (assigns_name && stmt.value->is(Expr::Kind::Name, stmt.target->text)) continue;
-    if (stmt.is(Kind::Assign) || stmt.is(Kind::Evaluate)) use_assignment_syntax(stmt);
-    if (stmt.is(Kind::Raise)) name_assertion(stmt);
+    if (stmt.is(Stmt::Kind::Assign) || stmt.is(Stmt::Kind::Evaluate)) use_assignment_syntax(stmt);
+    if (stmt.is(Stmt::Kind::Raise)) name_assertion(stmt);
     done.push_back(std::move(stmt));
   }
   block = std::move(done);
@@ -208,10 +211,10 @@ void rewrite(Stmts& block) {
 
 void apply_idioms(Stmt& definition) {
   const bool returns_nothing = definition.target && definition.target->is(Expr::Kind::Literal, "None");
-  if (returns_nothing) drop_final(definition.body, Kind::Return);
+  if (returns_nothing) drop_final(definition.body, Stmt::Kind::Return);
   rewrite(definition.body);
   recover_for(definition.body, definition);
-  replace_in(definition, without_negation);
+  replace_in(definition, &without_negation);
 }
 
 }  // namespace rl::pytorch

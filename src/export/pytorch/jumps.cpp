@@ -10,7 +10,6 @@
 namespace rl::pytorch {
 namespace {
 
-using Kind = Stmt::Kind;
 using Flags = std::map<size_t, bool>;
 
 // How many statements may lie on the way to an exit.
@@ -82,12 +81,12 @@ class ExitSearch {
     for (size_t i = 0; i < rest.statements.size(); ++i) {
       const Stmt& stmt = rest.statements[i];
       if (++steps_ > kLongestWay) return;
-      if (stmt.is(Kind::If))
+      if (stmt.is(Stmt::Kind::If))
         return take_branch(stmt, {rest.statements.subspan(i + 1), rest.outer, rest.ends_trip});
-      if (stmt.is(Kind::Break)) return leave_loop(rest);
-      if (stmt.is(Kind::Continue)) return end_trip();
+      if (stmt.is(Stmt::Kind::Break)) return leave_loop(rest);
+      if (stmt.is(Stmt::Kind::Continue)) return end_trip();
       const bool is_light = stmt.value && effect_of(stmt.value) == Effect::None;
-      if (stmt.is(Kind::Return) && is_light && (has_decided_ || returns_merged_result(stmt)))
+      if (stmt.is(Stmt::Kind::Return) && is_light && (has_decided_ || returns_merged_result(stmt)))
         return arrive(stmt);
       if (!stmt.assigns_local() || !is_light) return;
       way_.push_back(assignment(stmt.target, folded(stmt.value, flags_)));
@@ -120,11 +119,11 @@ class ExitSearch {
   }
 
   void end_trip() {
-    if (has_decided_ && !has_left_loop_) arrive({Kind::Continue});
+    if (has_decided_ && !has_left_loop_) arrive({Stmt::Kind::Continue});
   }
 
   void leave_loop(const Rest& rest) {
-    if (has_decided_ && !has_left_loop_) arrive({Kind::Break});
+    if (has_decided_ && !has_left_loop_) arrive({Stmt::Kind::Break});
     has_left_loop_ = true;
     has_decided_ = false;
     const Rest* body = &rest;
@@ -149,12 +148,12 @@ struct Ending {
 // Whether every way through the block ends by making the test constant.
 bool find_endings(Stmts& block, const ExprPtr& test, std::vector<Ending>& endings) {
   if (always_leaves(block)) return true;
-  if (!block.empty() && block.back().is(Kind::If)) {
+  if (!block.empty() && block.back().is(Stmt::Kind::If)) {
     return find_endings(block.back().body, test, endings) &&
            find_endings(block.back().otherwise, test, endings);
   }
   size_t first = block.size();
-  while (first > 0 && block[first - 1].is(Kind::Assign)) --first;
+  while (first > 0 && block[first - 1].is(Stmt::Kind::Assign)) --first;
   Flags flags;
   for (const Stmt& stmt : std::span(block).subspan(first)) note_assignment(stmt, flags);
   const std::optional<bool> truth = truth_of(folded(test, flags));
@@ -169,7 +168,7 @@ bool join_branches(Stmts& block) {
   for (size_t i = 0; i < block.size(); ++i) {
     has_changed |= join_branches(block[i].body);
     has_changed |= join_branches(block[i].otherwise);
-    if (i == 0 || !block[i].is(Kind::If) || !block[i - 1].is(Kind::If)) continue;
+    if (i == 0 || !block[i].is(Stmt::Kind::If) || !block[i - 1].is(Stmt::Kind::If)) continue;
     const Stmt& second = block[i];
     std::vector<Ending> endings;
     const auto would_repeat = [&](bool truth, const Stmts& side) {
@@ -216,9 +215,9 @@ class JumpRecovery {
 
   void add(Stmt stmt, Stmts& done, Flags& flags, const Rest& after) {
     if (stmt.value) stmt.value = folded(stmt.value, flags);
-    if (stmt.is(Kind::If)) return add_branch(std::move(stmt), done, flags, after);
+    if (stmt.is(Stmt::Kind::If)) return add_branch(std::move(stmt), done, flags, after);
     note_assignment(stmt, flags);
-    if (stmt.is(Kind::With)) rewrite(stmt.body, flags, {{}, &after});
+    if (stmt.is(Stmt::Kind::With)) rewrite(stmt.body, flags, {{}, &after});
     if (stmt.is_loop()) {
       visit_statements(stmt.body, [&](const Stmt& inner) {
         for (const size_t variable : writes_of(inner)) flags.erase(variable);

@@ -27,7 +27,7 @@ enum Level : uint8_t {
   BitAnd,
   Shift,
   Sum,
-  Term,
+  Product,
   Sign,
   Power,
   Atom
@@ -35,9 +35,9 @@ enum Level : uint8_t {
 
 Level level_of(const Expr& expr) {
   static const std::map<std::string_view, Level> operators = {
-      {"or", Or},    {"and", And},  {"|", BitOr}, {"^", BitXor}, {"&", BitAnd},
-      {"<<", Shift}, {">>", Shift}, {"+", Sum},   {"-", Sum},    {"*", Term},
-      {"/", Term},   {"//", Term},  {"%", Term},  {"@", Term},   {"**", Power}};
+      {"or", Or},     {"and", And},    {"|", BitOr},   {"^", BitXor},  {"&", BitAnd},
+      {"<<", Shift},  {">>", Shift},   {"+", Sum},     {"-", Sum},     {"*", Product},
+      {"/", Product}, {"//", Product}, {"%", Product}, {"@", Product}, {"**", Power}};
   switch (expr.kind) {
     case Kind::Literal: return expr.text.starts_with('-') ? Sign : Atom;
     case Kind::Unary: return expr.text == "not " ? Not : Sign;

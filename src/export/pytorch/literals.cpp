@@ -13,7 +13,7 @@
 namespace rl::pytorch {
 namespace {
 
-constexpr size_t kMaxDepth = 64;
+constexpr size_t kMaxLiteralDepth = 64;
 constexpr int64_t kMostElements = 4096;
 
 ExprPtr float_literal(double value) {
@@ -25,7 +25,7 @@ ExprPtr float_literal(double value) {
 }
 
 ExprPtr nested_literal(const Value& value, SpellOther other, size_t depth) {
-  if (depth > kMaxDepth) fail("a value nests more than {} deep, or holds itself", kMaxDepth);
+  if (depth > kMaxLiteralDepth) fail("a value nests more than {} deep, or holds itself", kMaxLiteralDepth);
   Exprs items;
   const auto add = [&](const Value& item) { items.push_back(nested_literal(item, other, depth + 1)); };
   switch (value.kind()) {

@@ -5,7 +5,6 @@
 namespace rl::pytorch {
 namespace {
 
-using Kind = Stmt::Kind;
 using Keep = FunctionRef<bool(Stmt&, const Live&)>;
 
 // What is live where `break` and `continue` lead.
@@ -28,14 +27,14 @@ Live live_in_loop(Stmt& loop, const Live& after, const Keep* keep) {
 // Takes `live` from the end of a statement to the start of its blocks.
 void pass_blocks(Stmt& stmt, Live& live, const Exits& exits, const Keep* keep) {
   switch (stmt.kind) {
-    case Kind::Return:
-    case Kind::Raise: live.clear(); break;
-    case Kind::Break: live = exits.after; break;
-    case Kind::Continue: live = exits.next_trip; break;
-    case Kind::With: live = live_before(stmt.body, live, exits, keep); break;
-    case Kind::For:
-    case Kind::While: live = live_in_loop(stmt, live, keep); break;
-    case Kind::If: {
+    case Stmt::Kind::Return:
+    case Stmt::Kind::Raise: live.clear(); break;
+    case Stmt::Kind::Break: live = exits.after; break;
+    case Stmt::Kind::Continue: live = exits.next_trip; break;
+    case Stmt::Kind::With: live = live_before(stmt.body, live, exits, keep); break;
+    case Stmt::Kind::For:
+    case Stmt::Kind::While: live = live_in_loop(stmt, live, keep); break;
+    case Stmt::Kind::If: {
       Live either = live_before(stmt.body, live, exits, keep);
       either.merge(live_before(stmt.otherwise, live, exits, keep));
       live = std::move(either);
@@ -65,10 +64,11 @@ Live live_before(Stmts& block, Live live, const Exits& exits, const Keep* keep) 
 bool drop_dead_targets(Stmt& stmt, const Live& live) {
   const std::vector<size_t> written = writes_of(stmt);
   const auto is_live = [&](size_t variable) { return live.contains(variable); };
-  const bool is_unread = stmt.is(Kind::Assign) && !written.empty() && std::ranges::none_of(written, is_live);
-  const bool is_idle = stmt.is(Kind::If) && stmt.body.empty() && stmt.otherwise.empty();
+  const bool is_unread =
+      stmt.is(Stmt::Kind::Assign) && !written.empty() && std::ranges::none_of(written, is_live);
+  const bool is_idle = stmt.is(Stmt::Kind::If) && stmt.body.empty() && stmt.otherwise.empty();
   if (is_unread || is_idle) stmt = evaluation(stmt.value);
-  if (stmt.is(Kind::Evaluate)) return effect_of(stmt.value) == Effect::Writes;
+  if (stmt.is(Stmt::Kind::Evaluate)) return effect_of(stmt.value) == Effect::Writes;
   if (written.empty()) return true;
   stmt.target = replaced(stmt.target, [&](const ExprPtr& part) {
     return part->is(Expr::Kind::Local) && !is_live(part->index) ? literal("_") : nullptr;

@@ -11,13 +11,12 @@ namespace rl::pytorch {
 namespace {
 
 namespace prim = ir::prim;
-using Kind = Term::Kind;
 using Terms = std::vector<Term>;
 
 constexpr size_t kMostNodes = 4000;
-constexpr size_t kMaxDepth = 16;
+constexpr size_t kMaxTermDepth = 16;
 
-bool is_constant(const Term& term) { return term.is(Kind::Constant); }
+bool is_constant(const Term& term) { return term.is(Term::Kind::Constant); }
 bool has_tensors(const ir::Var* var) { return ir::to_string(*var->type).find("Tensor") != std::string::npos; }
 
 Values values_of(const Terms& terms) {
@@ -31,7 +30,7 @@ class Summarizer {
   Summarizer(const Object& module, ir::Unit& unit) : module_(module), unit_(unit) {}
 
   Term call(const ir::Function& function, const Terms& arguments) {
-    if (++depth_ > kMaxDepth) fail("calls nest too deeply");
+    if (++depth_ > kMaxTermDepth) fail("calls nest too deeply");
     const ir::Graph& graph = function.graph();
     Terms outer = std::exchange(terms_, Terms(graph.var_count()));
     assign(graph.body().inputs, arguments);
@@ -88,21 +87,21 @@ class Summarizer {
   Term field(const ir::Node& node) {
     const std::string& name = name_of(node);
     summary.reads_training |= name == "training";
-    if (name == "training") return {Kind::Constant, false};
+    if (name == "training") return {Term::Kind::Constant, false};
     const Value& value = module_.slots.at(ir::class_of(module_).find_field(name).value());
-    return value.is_tensor() ? Term{Kind::Field, name} : Term{Kind::Constant, value};
+    return value.is_tensor() ? Term{Term::Kind::Field, name} : Term{Term::Kind::Constant, value};
   }
 
   Terms apply(const ir::Node& node, const Terms& inputs) {
     const Symbol kind = node.kind;
     if (node.schema) return apply_operator(node, inputs);
-    if (kind == prim::Constant) return {{Kind::Constant, node.value(ir::attr::value)}};
+    if (kind == prim::Constant) return {{Term::Kind::Constant, node.value(ir::attr::value)}};
     if (kind == prim::UncheckedCast) return inputs;
     if (kind == prim::Uninitialized || kind == prim::IsInstance) return {};
     if (kind == prim::CallFunction) return {call(*unit_.find_function(name_of(node)), inputs)};
     if (kind == prim::ListConstruct || kind == prim::TupleConstruct) {
-      if (!std::ranges::all_of(inputs, is_constant)) return {{.kind = Kind::Sequence, .items = inputs}};
-      return {{Kind::Constant, Value::list(values_of(inputs))}};
+      if (!std::ranges::all_of(inputs, is_constant)) return {{.kind = Term::Kind::Sequence, .items = inputs}};
+      return {{Term::Kind::Constant, Value::list(values_of(inputs))}};
     }
     if (kind == prim::ListUnpack || kind == prim::TupleUnpack) return items_of(inputs[0]);
     const bool is_own = !node.inputs.empty() && node.inputs[0]->type->class_type() == module_.type;
@@ -115,7 +114,7 @@ class Summarizer {
   static Terms items_of(const Term& sequence) {
     if (!is_constant(sequence)) return sequence.items;
     Terms items;
-    for (const Value& item : sequence.value.items()) items.push_back({Kind::Constant, item});
+    for (const Value& item : sequence.value.items()) items.push_back({Term::Kind::Constant, item});
     return items;
   }
 
@@ -123,21 +122,21 @@ class Summarizer {
     const std::string_view name = node.kind.unqualified();
     const ops::Operator& op = *ops::operator_of(node);
     if (is_among(name, "warn NumToTensor")) return {};
-    if (is_among(name, "__is__ __isnot__") && inputs[0].is(Kind::Field) && inputs[1].is_none()) {
-      return {{Kind::Constant, name == "__isnot__"}};
+    if (is_among(name, "__is__ __isnot__") && inputs[0].is(Term::Kind::Field) && inputs[1].is_none()) {
+      return {{Term::Kind::Constant, name == "__isnot__"}};
     }
     const bool writes = std::ranges::any_of(op.parameters, &ir::Parameter::written);
     if (writes || op.is_impure || std::ranges::any_of(node.outputs, has_tensors)) {
       Terms results;
       for (size_t i = 0; i < node.outputs.size(); ++i)
-        results.push_back({Kind::Result, summary.steps.size(), i});
+        results.push_back({Term::Kind::Result, summary.steps.size(), i});
       summary.steps.push_back({&node, inputs});
       return results;
     }
     const bool is_known =
         op.form == ops::Operator::Form::Function && std::ranges::all_of(inputs, is_constant);
     if (!is_known || node.outputs.size() != 1 || name == "mul") return {};
-    return {{Kind::Constant, ops::invoke(op, values_of(inputs))}};
+    return {{Term::Kind::Constant, ops::invoke(op, values_of(inputs))}};
   }
 
   const Object& module_;
@@ -157,9 +156,9 @@ std::optional<Summary> summarize(const Object& module, const ir::Function& metho
       if (arguments.empty()) {
         arguments.emplace_back();
       } else if (parameter.default_value) {
-        arguments.push_back({Kind::Constant, *parameter.default_value});
+        arguments.push_back({Term::Kind::Constant, *parameter.default_value});
       } else {
-        arguments.push_back({.kind = Kind::Input, .index = summarizer.summary.input_count++});
+        arguments.push_back({.kind = Term::Kind::Input, .index = summarizer.summary.input_count++});
       }
     }
     summarizer.summary.result = summarizer.call(method, arguments);

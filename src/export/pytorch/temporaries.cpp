@@ -56,7 +56,7 @@ bool calls_child(const ExprPtr& value) {
   return value->is(Kind::Call) && value->parts[0]->role == Expr::Role::Child;
 }
 
-bool is_whole(const ExprPtr& index) { return index->is(Kind::Slice) && index->parts == Exprs(3); }
+bool is_whole_slice(const ExprPtr& index) { return index->is(Kind::Slice) && index->parts == Exprs(3); }
 
 // x[:, a][:, :, b] as one subscript, or null. `...` and None do not line up in this way.
 ExprPtr merged_views(const Expr& outer) {
@@ -73,8 +73,8 @@ ExprPtr merged_views(const Expr& outer) {
   for (size_t i = 1; i < outer.parts.size(); ++i, ++place) {
     while (place < merged.parts.size() && !merged.parts[place]->is(Kind::Slice)) ++place;
     if (place == merged.parts.size()) merged.parts.push_back(slice());
-    if (is_whole(outer.parts[i])) continue;
-    if (!is_whole(merged.parts[place])) return nullptr;
+    if (is_whole_slice(outer.parts[i])) continue;
+    if (!is_whole_slice(merged.parts[place])) return nullptr;
     merged.parts[place] = outer.parts[i];
   }
   return make(std::move(merged));

@@ -9,8 +9,6 @@
 namespace rl::script {
 namespace {
 
-using Kind = Token::Kind;
-
 // With its part of the syntax tree.
 constexpr size_t kBytesPerToken = 128;
 
@@ -35,15 +33,15 @@ class Lexer {
 
   Tokens run() {
     while (start_line()) read_line();
-    for (; indents_.size() > 1; indents_.pop_back()) add(Kind::Dedent, at_);
-    add(Kind::End, at_);
+    for (; indents_.size() > 1; indents_.pop_back()) add(Token::Kind::Dedent, at_);
+    add(Token::Kind::End, at_);
     return std::move(result_);
   }
 
  private:
   bool done() const { return at_ >= text_.size(); }
   char peek(size_t ahead = 0) const { return at_ + ahead < text_.size() ? text_[at_ + ahead] : '\0'; }
-  void add(Kind kind, uint32_t begin) {
+  void add(Token::Kind kind, uint32_t begin) {
     const size_t count = result_.tokens.size();
     if (count == limits::kCodeTokens) fail("this code has more than {} tokens", limits::kCodeTokens);
     Budget::require_room(count * kBytesPerToken);
@@ -84,10 +82,10 @@ class Lexer {
   void indent_to(size_t width) {
     position_ = {at_, at_};
     if (indents_.empty() || width > indents_.back()) {
-      if (!indents_.empty()) add(Kind::Indent, at_);
+      if (!indents_.empty()) add(Token::Kind::Indent, at_);
       indents_.push_back(width);
     }
-    for (; indents_.size() > 1 && width < indents_.back(); indents_.pop_back()) add(Kind::Dedent, at_);
+    for (; indents_.size() > 1 && width < indents_.back(); indents_.pop_back()) add(Token::Kind::Dedent, at_);
     if (width != indents_.back()) fail("this line's indentation matches no enclosing block");
   }
 
@@ -98,14 +96,14 @@ class Lexer {
       position_ = {brackets_.back(), brackets_.back() + 1};
       fail("'{}' is never closed", text_[brackets_.back()]);
     }
-    add(Kind::Newline, at_);
+    add(Token::Kind::Newline, at_);
     if (!done()) ++at_;
     if (bodies_ == Bodies::Skip && is_function_header(first)) skip_body();
   }
 
   bool is_function_header(size_t first) const {
     const std::vector<Token>& tokens = result_.tokens;
-    return tokens[first].text == "def" && tokens[first + 1].kind == Kind::Name &&
+    return tokens[first].text == "def" && tokens[first + 1].kind == Token::Kind::Name &&
            tokens[tokens.size() - 2].text == ":";
   }
 
@@ -120,7 +118,7 @@ class Lexer {
       skip_to_line_end();
       if (!done()) ++at_;
     }
-    add(Kind::Body, begin);
+    add(Token::Kind::Body, begin);
   }
 
   void read_token() {
@@ -148,7 +146,7 @@ class Lexer {
     const uint32_t begin = at_;
     while (is_name_part(peek())) ++at_;
     if (is_quote(peek()) && is_string_prefix(text_.substr(begin, at_ - begin))) return read_string(begin);
-    add(Kind::Name, begin);
+    add(Token::Kind::Name, begin);
   }
 
   void read_number() {
@@ -158,7 +156,7 @@ class Lexer {
       const bool exponent = !hexadecimal && (peek() == 'e' || peek() == 'E');
       at_ += exponent && (peek(1) == '-' || peek(1) == '+') ? 2 : 1;
     }
-    add(Kind::Number, begin);
+    add(Token::Kind::Number, begin);
   }
 
   void read_string(uint32_t begin) {
@@ -170,7 +168,7 @@ class Lexer {
       ++at_;
     }
     at_ += quotes.size();
-    add(Kind::String, begin);
+    add(Token::Kind::String, begin);
   }
 
   size_t punctuation_length() const {
@@ -214,7 +212,7 @@ class Lexer {
     if (c == '(' || c == '[' || c == '{') brackets_.push_back(at_);
     if ((c == ')' || c == ']' || c == '}') && !brackets_.empty()) brackets_.pop_back();
     at_ += punctuation_length();
-    add(Kind::Punctuation, begin);
+    add(Token::Kind::Punctuation, begin);
   }
 
   std::string_view text_;

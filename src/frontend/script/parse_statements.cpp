@@ -7,8 +7,6 @@
 namespace rl::script {
 namespace {
 
-using Kind = Stmt::Kind;
-
 template <class Result>
 Result parse(const SourcePtr& source, Span span, Bodies bodies, Result (Parser::*rule)()) {
   Span position{span.begin, span.begin};
@@ -85,7 +83,7 @@ Stmts Parser::file() {
   return statements;
 }
 
-Stmt Parser::start(Kind kind) const { return {.kind = kind, .depth = depth_, .span = peek().span}; }
+Stmt Parser::start(Stmt::Kind kind) const { return {.kind = kind, .depth = depth_, .span = peek().span}; }
 
 void Parser::read_statement(Stmts& out) {
   const Nesting nesting;
@@ -123,22 +121,22 @@ std::optional<Stmt> Parser::simple_statement() {
 }
 
 std::optional<Stmt> Parser::keyword_statement() {
-  Stmt statement = start(Kind::Return);
+  Stmt statement = start(Stmt::Kind::Return);
   if (accept("return")) {
     statement.parts.push_back(at_expression() ? expressions() : literal({}, statement.span.begin));
   } else if (accept("raise")) {
-    statement.kind = Kind::Raise;
+    statement.kind = Stmt::Kind::Raise;
     if (at_expression()) statement.parts.push_back(expression());
   } else if (accept("assert")) {
-    statement.kind = Kind::Assert;
+    statement.kind = Stmt::Kind::Assert;
     statement.parts.push_back(expression());
     if (accept(",")) statement.parts.push_back(expression());
   } else if (accept("del")) {
-    statement.kind = Kind::Delete;
+    statement.kind = Stmt::Kind::Delete;
     statement.parts.push_back(expression());
     while (accept(",")) statement.parts.push_back(expression());
   } else if (at("break") || at("continue")) {
-    statement.kind = next().text == "break" ? Kind::Break : Kind::Continue;
+    statement.kind = next().text == "break" ? Stmt::Kind::Break : Stmt::Kind::Continue;
   } else {
     return std::nullopt;
   }
@@ -146,21 +144,21 @@ std::optional<Stmt> Parser::keyword_statement() {
 }
 
 std::optional<Stmt> Parser::assignment() {
-  Stmt statement = start(Kind::Evaluate);
+  Stmt statement = start(Stmt::Kind::Evaluate);
   if (at(Token::Kind::Name) && peek(1).text == ":") {
     statement.parts.push_back(make(Expr::Kind::Name, statement.span.begin, next().text));
   } else {
     statement.parts.push_back(expressions());
   }
   if (accept(":")) {
-    statement.kind = Kind::Declare;
+    statement.kind = Stmt::Kind::Declare;
     statement.parts.push_back(expression());
     if (accept("=")) statement.parts.push_back(expressions());
   } else if (at("=")) {
-    statement.kind = Kind::Assign;
+    statement.kind = Stmt::Kind::Assign;
     while (accept("=")) statement.parts.push_back(expressions());
   } else if (at(Token::Kind::Punctuation) && peek().text.ends_with('=')) {
-    statement.kind = Kind::Update;
+    statement.kind = Stmt::Kind::Update;
     statement.name = next().text;
     statement.name.remove_suffix(1);
     statement.parts.push_back(expressions());
@@ -190,7 +188,7 @@ Stmts Parser::block() {
 }
 
 Stmt Parser::if_statement() {
-  Stmt statement = start(Kind::If);
+  Stmt statement = start(Stmt::Kind::If);
   next();
   statement.parts.push_back(expression());
   read_block(statement);
@@ -205,9 +203,9 @@ Stmt Parser::if_statement() {
 }
 
 Stmt Parser::loop() {
-  Stmt statement = start(at("for") ? Kind::For : Kind::While);
+  Stmt statement = start(at("for") ? Stmt::Kind::For : Stmt::Kind::While);
   next();
-  if (statement.is(Kind::For)) {
+  if (statement.is(Stmt::Kind::For)) {
     statement.parts.push_back(items(&Parser::target));
     expect("in");
   }
@@ -219,7 +217,7 @@ Stmt Parser::loop() {
 // `with a, b:` is one `with` inside another.
 Stmt Parser::with_items() {
   const Nesting nesting;
-  Stmt statement = start(Kind::With);
+  Stmt statement = start(Stmt::Kind::With);
   next();
   statement.parts.push_back(expression());
   if (accept("as")) statement.parts.push_back(target());
@@ -238,7 +236,7 @@ Stmt Parser::definition() {
     expect_line_end();
   }
   if (at("class")) return class_definition();
-  Stmt statement = start(Kind::Def);
+  Stmt statement = start(Stmt::Kind::Def);
   expect("def");
   statement.name = def->name = expect_name();
   read_parameters(*def);
@@ -259,7 +257,7 @@ Stmt Parser::definition() {
 }
 
 Stmt Parser::class_definition() {
-  Stmt statement = start(Kind::Class);
+  Stmt statement = start(Stmt::Kind::Class);
   next();
   statement.name = expect_name();
   if (accept("(")) read_until(")", &Parser::expression, statement.parts);

@@ -7,8 +7,6 @@
 namespace rl::script {
 namespace {
 
-using Kind = Stmt::Kind;
-
 // A node, its values and its origin.
 constexpr size_t kBytesPerVar = 256;
 
@@ -33,7 +31,8 @@ Var* Lowerer::function(const ir::Schema& schema, const Vars& inputs, const Stmts
   Var* no = out_.constant(false);
   for (const std::string_view flag : {hidden::kLeft, hidden::kReturned, hidden::kLooping})
     set_hidden(flag, no);
-  const Stmt implicit_return{.kind = Kind::Return, .span = {out_.origin.range.begin, out_.origin.range.end}};
+  const Stmt implicit_return{.kind = Stmt::Kind::Return,
+                             .span = {out_.origin.range.begin, out_.origin.range.end}};
   if (run(body, {&implicit_return}) != Flow::Raises) return variable(hidden::kResult);
   return out_.uninitialized(declared_result_ ? declared_result_ : Type::of(TypeKind::None));
 }
@@ -68,26 +67,26 @@ Flow Lowerer::run(const Stmts& statements, Pending rest) {
 
 Flow Lowerer::statement(const Stmt& stmt, Pending& rest) {
   switch (stmt.kind) {
-    case Kind::If: return if_statement(stmt, rest);
-    case Kind::While: return while_statement(stmt);
-    case Kind::For: return for_statement(stmt);
-    case Kind::With: return with_statement(stmt);
-    case Kind::Return: return return_statement(stmt);
-    case Kind::Raise: return raise_statement(stmt);
-    case Kind::Assert: return assert_statement(stmt);
-    case Kind::Break:
-    case Kind::Continue: return jump_statement(stmt);
-    case Kind::Evaluate: expression(stmt.parts[0]); break;
-    case Kind::Assign: assign_statement(stmt); break;
-    case Kind::Declare: declare_statement(stmt); break;
-    case Kind::Update: update_statement(stmt); break;
-    case Kind::Delete:
+    case Stmt::Kind::If: return if_statement(stmt, rest);
+    case Stmt::Kind::While: return while_statement(stmt);
+    case Stmt::Kind::For: return for_statement(stmt);
+    case Stmt::Kind::With: return with_statement(stmt);
+    case Stmt::Kind::Return: return return_statement(stmt);
+    case Stmt::Kind::Raise: return raise_statement(stmt);
+    case Stmt::Kind::Assert: return assert_statement(stmt);
+    case Stmt::Kind::Break:
+    case Stmt::Kind::Continue: return jump_statement(stmt);
+    case Stmt::Kind::Evaluate: expression(stmt.parts[0]); break;
+    case Stmt::Kind::Assign: assign_statement(stmt); break;
+    case Stmt::Kind::Declare: declare_statement(stmt); break;
+    case Stmt::Kind::Update: update_statement(stmt); break;
+    case Stmt::Kind::Delete:
       for (const Expr& target : stmt.parts) delete_target(target);
       break;
-    case Kind::Def:
+    case Stmt::Kind::Def:
       scope_->bind(stmt.name, {.kind = Binding::Kind::Closure, .closure = stmt.def.get()});
       break;
-    case Kind::Class: fail("a class cannot be defined inside a function");
+    case Stmt::Kind::Class: fail("a class cannot be defined inside a function");
   }
   return Flow::Continues;
 }

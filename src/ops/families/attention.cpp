@@ -8,7 +8,7 @@
 namespace rl::ops {
 namespace {
 
-enum Parameter : size_t { kQuery, kKey, kValue, kMask, kIsCausal, kScale, kEnableGqa };
+enum AttentionParameter : size_t { kQuery, kKey, kValue, kMask, kIsCausal, kScale, kEnableGqa };
 
 Shape batch_of(const TensorSpec& matrices) { return {matrices.sizes.begin(), matrices.sizes.end() - 2}; }
 
@@ -19,7 +19,7 @@ Shape batch_of_matrices(Shape batch, Dim rows, Dim columns) {
 }
 
 // The batch of a key or a value, once its heads are repeated to match the query's.
-Shape batch_for_query(Args args, Parameter parameter) {
+Shape batch_for_query(Args args, AttentionParameter parameter) {
   const TensorSpec query = args.spec(kQuery);
   const TensorSpec shared = args.spec(parameter);
   Shape batch = batch_of(shared);
@@ -35,7 +35,7 @@ Shape batch_for_query(Args args, Parameter parameter) {
   return batch;
 }
 
-void check_operands(const TensorSpec& query, const TensorSpec& key, const TensorSpec& value) {
+void check_attention_operands(const TensorSpec& query, const TensorSpec& key, const TensorSpec& value) {
   if (!is_floating(query.dtype) || key.dtype != query.dtype || value.dtype != query.dtype) {
     fail("query, key and value must have one floating dtype, but have {}, {} and {}", query.dtype, key.dtype,
          value.dtype);
@@ -52,7 +52,7 @@ void check_operands(const TensorSpec& query, const TensorSpec& key, const Tensor
   }
 }
 
-void check_mask(Args args, const Shape& scores) {
+void check_attention_mask(Args args, const Shape& scores) {
   if (args.flag(kIsCausal)) fail("attn_mask and is_causal cannot both be given");
   const TensorSpec mask = args.spec(kMask);
   const DType dtype = args.spec(kQuery).dtype;
@@ -72,9 +72,10 @@ Specs attention_rule(Args args) {
   const TensorSpec query = args.spec(kQuery);
   const TensorSpec key = args.spec(kKey);
   const TensorSpec value = args.spec(kValue);
-  check_operands(query, key, value);
+  check_attention_operands(query, key, value);
   const Shape score_batch = broadcast(batch_of(query), batch_for_query(args, kKey));
-  if (args.has(kMask)) check_mask(args, batch_of_matrices(score_batch, query.size(-2), key.size(-2)));
+  if (args.has(kMask))
+    check_attention_mask(args, batch_of_matrices(score_batch, query.size(-2), key.size(-2)));
   const Shape batch = broadcast(score_batch, batch_for_query(args, kValue));
   const Shape result = batch_of_matrices(batch, query.size(-2), value.size(-1));
   if (!result_follows_query(query, result)) return TensorSpec(query.dtype, result);
@@ -157,7 +158,7 @@ void bind_attention(Args args, Outputs outputs, Steps& steps, float blind_result
   if (widened) steps.copy(output, result);
 }
 
-void declare_building_blocks(Table& table) {
+void declare_attention_parts(Table& table) {
   const std::string parameters =
       "(Tensor query, Tensor key, Tensor value, Tensor? mask, bool is_causal, float? scale, bool enable_gqa)";
   // Where a query's keys are all hidden, PyTorch's operator gives zeros, and a softmax spelled out NaNs.
@@ -286,7 +287,7 @@ void declare_transformer_layers(Table& table) {
 }  // namespace
 
 void declare_attention(Table& table) {
-  declare_building_blocks(table);
+  declare_attention_parts(table);
   declare_scaled_dot_product(table);
   declare_transformer_layers(table);
 }

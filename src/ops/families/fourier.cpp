@@ -11,7 +11,7 @@ namespace {
 using kernels::FftData;
 
 // The arguments of relight::dft.
-enum Place : uint8_t { kInput, kLength, kAxis, kHalved, kInverse, kScaling };
+enum Place : uint8_t { kSignal, kLength, kAxis, kHalved, kInverse, kScaling };
 
 Sizes with_axis_last(int64_t axis, int64_t rank) {
   Sizes order;
@@ -23,7 +23,7 @@ Sizes with_axis_last(int64_t axis, int64_t rank) {
 }
 
 Specs dft_rule(Args args) {
-  const TensorSpec input = args.spec(kInput);
+  const TensorSpec input = args.spec(kSignal);
   const Dim length = args.dim(kLength);
   const std::string& halved = args.string(kHalved);
   if (input.rank() == 0) fail("expected at least one dimension, found a 0-d tensor");
@@ -45,7 +45,7 @@ void add_transform(const kernels::FftShape& shape, const Tensor& input, const Te
 }
 
 void bind_dft(Args args, Outputs outputs, Steps& steps) {
-  const Tensor& given = args.tensor(kInput);
+  const Tensor& given = args.tensor(kSignal);
   const int64_t axis = wrap_axis(args.integer(kAxis), given.rank());
   const std::string& halved = args.string(kHalved);
   kernels::FftShape shape{
@@ -69,7 +69,7 @@ void bind_dft(Args args, Outputs outputs, Steps& steps) {
 
 // `halved` names the side that holds half a spectrum, whose other side is real: "input", "output" or "".
 // The result is divided `scaling` times by the square root of the number of points.
-void declare_core(Table& table) {
+void declare_core_transforms(Table& table) {
   table.kernel("relight::dft(Tensor self, int n, int dim, str halved, bool inverse, int scaling) -> Tensor",
                dft_rule, bind_dft);
   table.composite("relight::dft_scaling(str? norm, bool inverse) -> int", R"(
@@ -253,7 +253,7 @@ void declare_istft(Table& table) {
 }  // namespace
 
 void declare_fourier(Table& table) {
-  declare_core(table);
+  declare_core_transforms(table);
   declare_transform(table, "fft", "", false);
   declare_transform(table, "ifft", "", true);
   declare_transform(table, "rfft", "output", false);

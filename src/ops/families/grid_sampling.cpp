@@ -13,7 +13,7 @@ namespace rl::ops {
 namespace {
 
 // PyTorch's numbers.
-enum class Mode : uint8_t { Linear, Nearest, Cubic };
+enum class Interpolation : uint8_t { Linear, Nearest, Cubic };
 enum class Padding : uint8_t { Zeros, Border, Reflection };
 
 constexpr int64_t kOutside = -1;
@@ -26,7 +26,7 @@ struct Tap {
 
 // One spatial axis of the input.
 template <class T>
-struct Axis {
+struct GridAxis {
   T size;
   int64_t stride;
   Padding padding;
@@ -74,7 +74,7 @@ struct Axis {
 
 // Every combination of one tap along each of the first kRank axes.
 template <size_t kTaps, size_t kRank, class T>
-auto point_taps(const Axis<T>* axes, const T* coordinates) {
+auto point_taps(const GridAxis<T>* axes, const T* coordinates) {
   const auto last = axes[kRank - 1].template taps<kTaps>(coordinates[kRank - 1]);
   if constexpr (kRank == 1) {
     return last;
@@ -103,9 +103,9 @@ struct Sampling {
 constexpr int64_t kBlock = 64;
 
 template <class T, size_t kTaps, size_t kRank>
-void sample(const Sampling& job) {
+void sample_grid(const Sampling& job) {
   const Tensor& input = job.input;
-  Axis<T> axes[kRank];  // in the grid's order: x first
+  GridAxis<T> axes[kRank];  // in the grid's order: x first
   for (int64_t i = 0; i < std::ssize(axes); ++i)
     axes[i] = {static_cast<T>(input.size(-1 - i)), input.stride(-1 - i), job.padding, job.aligns_corners};
   const int64_t channels = input.size(1);
@@ -136,10 +136,10 @@ void sample(const Sampling& job) {
 }
 
 template <class T>
-auto sampler(Mode mode, bool is_volume) {
-  if (mode == Mode::Cubic) return &sample<T, 4, 2>;
-  if (mode == Mode::Nearest) return is_volume ? &sample<T, 1, 3> : &sample<T, 1, 2>;
-  return is_volume ? &sample<T, 2, 3> : &sample<T, 2, 2>;
+auto sampler(Interpolation mode, bool is_volume) {
+  if (mode == Interpolation::Cubic) return &sample_grid<T, 4, 2>;
+  if (mode == Interpolation::Nearest) return is_volume ? &sample_grid<T, 1, 3> : &sample_grid<T, 1, 2>;
+  return is_volume ? &sample_grid<T, 2, 3> : &sample_grid<T, 2, 2>;
 }
 
 Specs sampling_rule(Args args) {
@@ -164,7 +164,7 @@ Specs sampling_rule(Args args) {
 
 void bind_sampling(Args args, Outputs outputs, Steps& steps) {
   const DType dtype = arithmetic_dtype(outputs[0].dtype());
-  const auto mode = static_cast<Mode>(args.integer(2));
+  const auto mode = static_cast<Interpolation>(args.integer(2));
   const bool is_volume = outputs[0].rank() == 5;
   const auto run =
       dtype == DType::Float64 ? sampler<double>(mode, is_volume) : sampler<float>(mode, is_volume);

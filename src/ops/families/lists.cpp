@@ -18,7 +18,7 @@ Values::iterator position(Args args) {
 Value length(Args args) { return items(args).size(); }
 Value get_item(Args args) { return *position(args); }
 Value copy(Args args) { return Value::list(items(args)); }
-Value slice(Args args) { return Value::list(python_slice(items(args), args)); }
+Value slice_list(Args args) { return Value::list(python_slice(items(args), args)); }
 
 Value set_item(Args args) {
   *position(args) = args[2];
@@ -115,7 +115,7 @@ void declare_structure(Table& table) {
   declare("aten::len.any(Any[] a) -> int", length);
   declare("aten::__getitem__.t(t[](a) list, int idx) -> t(*)", get_item);
   declare("aten::select.t(t[](a) list, int idx) -> t(*)", get_item);
-  declare("aten::slice.t(t[] l, int? start=None, int? end=None, int step=1) -> t[]", slice);
+  declare("aten::slice.t(t[] l, int? start=None, int? end=None, int step=1) -> t[]", slice_list);
   declare("aten::list.t(t[] l) -> t[]", copy);
   declare("aten::copy.t(t[](a) self) -> t[]", copy);
   declare("aten::Size(int[] sizes) -> int[]", copy);
@@ -146,7 +146,7 @@ Values::iterator find_wanted(Args args) {
 }
 
 Value contains(Args args) { return std::ranges::any_of(items(args), equal_to_wanted(args)); }
-Value count(Args args) { return std::ranges::count_if(items(args), equal_to_wanted(args)); }
+Value count_items(Args args) { return std::ranges::count_if(items(args), equal_to_wanted(args)); }
 Value index_of(Args args) { return find_wanted(args) - items(args).begin(); }
 Value equal(Args args) { return values_equal(args[0], args[1]); }
 Value unequal(Args args) { return !values_equal(args[0], args[1]); }
@@ -171,14 +171,14 @@ Value sort(Args args) {
   return {};
 }
 
-void declare_searches(Table& table, std::string_view type) {
+void declare_list_searches(Table& table, std::string_view type) {
   const auto declare = [&](const char* pattern, Function function) {
     Declaration declaration = table.function(text(pattern, type), function);
     if (type != "Tensor") declaration.symbolic();
   };
   declare("aten::eq.{0}_list({0}[] a, {0}[] b) -> bool", equal);
   declare("aten::ne.{0}_list({0}[] a, {0}[] b) -> bool", unequal);
-  declare("aten::count.{0}({0}[] self, {0} el) -> int", count);
+  declare("aten::count.{0}({0}[] self, {0} el) -> int", count_items);
   declare("aten::index.list_{0}({0}[] self, {0} el) -> int", index_of);
   declare("aten::remove.{0}({0}[](a!) self, {0} el) -> ()", remove);
   declare("aten::sort.{0}({0}[](a!) self, bool reverse=False) -> ()", sort);
@@ -236,7 +236,7 @@ void declare_summaries(Table& table) {
 
 void declare_lists(Table& table) {
   declare_structure(table);
-  for (const char* type : {"int", "float", "bool", "str", "Tensor"}) declare_searches(table, type);
+  for (const char* type : {"int", "float", "bool", "str", "Tensor"}) declare_list_searches(table, type);
   table.function("aten::sort.any(t[](a!) self, bool reverse=False) -> ()", sort);
   table.function("aten::sorted.any(t[](a) self) -> t[]", sorted);
   declare_summaries(table);

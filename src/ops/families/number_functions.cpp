@@ -4,6 +4,7 @@
 #include <numbers>
 #include <numeric>
 
+#include "ops/boxed_numbers.h"
 #include "ops/scalars.h"
 #include "ops/table.h"
 
@@ -11,9 +12,6 @@ namespace rl::ops {
 namespace {
 
 using Z = std::complex<double>;
-
-Z complex_of(const Value& number) { return {number.to_complex().real, number.to_complex().imag}; }
-Value boxed(Z number) { return Complex{number.real(), number.imag()}; }
 
 // A function of one int or float.
 void declare_unary(Table& table, const char* name, Function function, const char* result = "float") {
@@ -23,7 +21,7 @@ void declare_unary(Table& table, const char* name, Function function, const char
 }
 
 template <double (*kReal)(double)>
-Value real_function(Args args) {
+Value real_number_function(Args args) {
   return kReal(args[0].to_float());
 }
 
@@ -31,7 +29,7 @@ template <double (*kReal)(double), Z (*kComplex)(const Z&)>
 void declare_analytic(Table& table, const char* name) {
   table.function(text("aten::{}.complex(complex a) -> complex", name),
                  [](Args args) { return boxed(kComplex(complex_of(args[0]))); });
-  declare_unary(table, name, real_function<kReal>);
+  declare_unary(table, name, real_number_function<kReal>);
 }
 
 template <double (*kRound)(double)>
@@ -63,16 +61,16 @@ void declare_analytic_functions(Table& table) {
 }
 
 void declare_real_functions(Table& table) {
-  declare_unary(table, "log1p", real_function<std::log1p>);
-  declare_unary(table, "expm1", real_function<std::expm1>);
-  declare_unary(table, "erf", real_function<std::erf>);
-  declare_unary(table, "erfc", real_function<std::erfc>);
-  declare_unary(table, "gamma", real_function<std::tgamma>);
-  declare_unary(table, "lgamma", real_function<std::lgamma>);
-  declare_unary(table, "fabs", real_function<std::fabs>);
-  declare_unary(table, "degrees", real_function<to_degrees>);
-  declare_unary(table, "radians", real_function<to_radians>);
-  declare_unary(table, "round", real_function<std::nearbyint>);
+  declare_unary(table, "log1p", real_number_function<std::log1p>);
+  declare_unary(table, "expm1", real_number_function<std::expm1>);
+  declare_unary(table, "erf", real_number_function<std::erf>);
+  declare_unary(table, "erfc", real_number_function<std::erfc>);
+  declare_unary(table, "gamma", real_number_function<std::tgamma>);
+  declare_unary(table, "lgamma", real_number_function<std::lgamma>);
+  declare_unary(table, "fabs", real_number_function<std::fabs>);
+  declare_unary(table, "degrees", real_number_function<to_degrees>);
+  declare_unary(table, "radians", real_number_function<to_radians>);
+  declare_unary(table, "round", real_number_function<std::nearbyint>);
   declare_unary(table, "floor", round_to_int<std::floor>, "int");
   declare_unary(table, "ceil", round_to_int<std::ceil>, "int");
   table.function("aten::angle.complex(complex a) -> float", angle);
@@ -130,7 +128,7 @@ Value factorial(Args args) {
   return product;
 }
 
-Value common_divisor(Args args) {
+Value number_gcd(Args args) {
   const auto magnitude = [](int64_t n) {
     return n < 0 ? 0 - static_cast<uint64_t>(n) : static_cast<uint64_t>(n);
   };
@@ -161,7 +159,7 @@ bool has_part_in_class(Args args) {
 
 void declare_representation(Table& table) {
   table.function("aten::factorial.int(int a) -> int", factorial);
-  table.function("aten::gcd.int(int a, int b) -> int", common_divisor);
+  table.function("aten::gcd.int(int a, int b) -> int", number_gcd);
   table.function("aten::frexp(float a) -> (float, int)", split_exponent);
   table.function("aten::ldexp(float x, int i) -> float", scale_by_exponent);
   table.function("aten::modf(float a) -> (float, float)", split_fraction);

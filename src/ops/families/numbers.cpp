@@ -4,6 +4,7 @@
 #include <complex>
 #include <functional>
 
+#include "ops/boxed_numbers.h"
 #include "ops/scalars.h"
 #include "ops/table.h"
 
@@ -27,15 +28,6 @@ struct Least {
 struct Greatest {
   auto operator()(auto a, auto b) const { return a > b ? a : b; }
 };
-
-std::complex<double> complex_of(const Value& number) {
-  return {number.to_complex().real, number.to_complex().imag};
-}
-
-Value boxed(Dim result) { return ir::to_value(result); }
-Value boxed(double result) { return result; }
-Value boxed(bool result) { return result; }
-Value boxed(std::complex<double> result) { return Complex{result.real(), result.imag()}; }
 
 template <class Op>
 Value on_ints(Args args) {
@@ -111,7 +103,7 @@ Value divide_towards_zero(Args args) {
   return boxed((a < 0) == (b < 0) ? a / b : -(-a / b));
 }
 
-void declare_arithmetic(Table& table) {
+void declare_number_arithmetic(Table& table) {
   declare_for_all<std::plus<>>(table, "aten::add");
   declare_for_all<std::minus<>>(table, "aten::sub");
   declare_for_all<std::multiplies<>>(table, "aten::mul");
@@ -139,7 +131,7 @@ void declare_arithmetic(Table& table) {
   table.composite("prim::abs(Tensor x) -> Tensor", "return torch.abs(x)");
 }
 
-void declare_comparisons(Table& table) {
+void declare_number_comparisons(Table& table) {
   table.function("aten::eq.bool(bool a, bool b) -> bool", on_scalars<std::equal_to<>>);
   table.function("aten::ne.bool(bool a, bool b) -> bool", on_scalars<std::not_equal_to<>>);
   declare_for_all<std::equal_to<>>(table, "aten::eq", "bool");
@@ -151,7 +143,7 @@ void declare_comparisons(Table& table) {
 }
 
 template <class Op>
-void declare_bitwise(Table& table, const char* name) {
+void declare_number_bits(Table& table, const char* name) {
   table.function(text("aten::{}.bool(bool a, bool b) -> bool", name),
                  [](Args args) -> Value { return Op()(args.flag(0), args.flag(1)) != 0; });
   table.function(text("aten::{}.int(int a, int b) -> int", name),
@@ -165,9 +157,9 @@ int64_t shift_count(Args args) {
 }
 
 void declare_bits(Table& table) {
-  declare_bitwise<std::bit_and<>>(table, "__and__");
-  declare_bitwise<std::bit_or<>>(table, "__or__");
-  declare_bitwise<std::bit_xor<>>(table, "__xor__");
+  declare_number_bits<std::bit_and<>>(table, "__and__");
+  declare_number_bits<std::bit_or<>>(table, "__or__");
+  declare_number_bits<std::bit_xor<>>(table, "__xor__");
   table.function("aten::__lshift__.int(int a, int b) -> int",
                  [](Args args) -> Value { return args.integer(0) << shift_count(args); });
   table.function("aten::__rshift__.int(int a, int b) -> int",
@@ -251,8 +243,8 @@ void declare_tensor_conversions(Table& table) {
 }  // namespace
 
 void declare_numbers(Table& table) {
-  declare_arithmetic(table);
-  declare_comparisons(table);
+  declare_number_arithmetic(table);
+  declare_number_comparisons(table);
   declare_bits(table);
   declare_conversions(table);
   declare_tensor_conversions(table);

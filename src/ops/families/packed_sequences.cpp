@@ -69,7 +69,7 @@ Value pack(Args args) {
   return Value::tuple({packed, batch_sizes});
 }
 
-void fill(const Tensor& tensor, const Value& number) {
+void fill_with(const Tensor& tensor, const Value& number) {
   const Tensor scalar = Tensor::empty(number.is_int() ? DType::Int64 : DType::Complex128, {});
   if (number.is_int()) {
     *scalar.mutable_data<int64_t>() = number.to_int();
@@ -79,7 +79,7 @@ void fill(const Tensor& tensor, const Value& number) {
   copy_elements(scalar, tensor);
 }
 
-Value pad(Args args) {
+Value pad_packed(Args args) {
   const Tensor& packed = args.tensor(0);
   if (packed.rank() == 0) fail("data must have at least one dimension");
   check_counts_spec("batch_sizes", args.spec(1));
@@ -93,7 +93,7 @@ Value pad(Args args) {
   sizes[0] = counts.front();
   sizes.insert_at(0, steps);
   const Tensor padded = Tensor::empty(packed.dtype(), sizes);
-  fill(padded, args[3]);
+  fill_with(padded, args[3]);
   for_each_step(packed, padded, counts,
                 [](const Tensor& from, const Tensor& to) { copy_elements(from, to); });
   return Value::tuple({args.flag(2) ? swap_leading_axes(padded) : padded, conjugate(counts)});
@@ -107,7 +107,7 @@ void declare_packed_sequences(Table& table) {
       pack);
   table.function(
       "aten::_pad_packed_sequence(Tensor data, Tensor batch_sizes, bool batch_first, Scalar padding_value, int total_length) -> (Tensor, Tensor)",
-      pad);
+      pad_packed);
   table.composite(
       "aten::pad_sequence(Tensor[] sequences, bool batch_first=False, float padding_value=0., "
       "str padding_side=\"right\") -> Tensor",

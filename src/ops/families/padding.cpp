@@ -11,15 +11,15 @@
 namespace rl::ops {
 namespace {
 
-enum class Mode : uint8_t { Constant, Reflect, Replicate, Circular };
+enum class PadMode : uint8_t { Constant, Reflect, Replicate, Circular };
 
-Mode mode_of(Args args) {
-  if (args.kind(2) != Value::Kind::String) return Mode::Constant;
+PadMode mode_of(Args args) {
+  if (args.kind(2) != Value::Kind::String) return PadMode::Constant;
   const std::string& name = args.string(2);
-  if (name == "reflect") return Mode::Reflect;
-  if (name == "replicate") return Mode::Replicate;
+  if (name == "reflect") return PadMode::Reflect;
+  if (name == "replicate") return PadMode::Replicate;
   if (name != "circular") fail("the mode must be constant, reflect, replicate or circular, found '{}'", name);
-  return Mode::Circular;
+  return PadMode::Circular;
 }
 
 // One padded dimension.
@@ -32,25 +32,25 @@ struct Margins {
   Dim first_kept() const { return std::max<Dim>(-before, 0); }
   Dim kept() const { return size - first_kept() + std::min<Dim>(after, 0); }
 
-  bool suit(Mode mode) const {
+  bool suit(PadMode mode) const {
     constexpr int64_t kLongest = int64_t{1} << 56;
     if (std::min(before.hint(), after.hint()) < -kLongest || std::max(before.hint(), after.hint()) > kLongest)
       return false;
     switch (mode) {
-      case Mode::Constant: return kept() >= 0;
-      case Mode::Reflect: return before < size && after < size && size > 0 && padded() > 0;
-      case Mode::Replicate: return size > 0 && padded() > 0;
-      case Mode::Circular: break;
+      case PadMode::Constant: return kept() >= 0;
+      case PadMode::Reflect: return before < size && after < size && size > 0 && padded() > 0;
+      case PadMode::Replicate: return size > 0 && padded() > 0;
+      case PadMode::Circular: break;
     }
     return kept() >= 0 && before <= kept() && after <= kept();
   }
 
   // The input position that an output position shows.
-  int64_t source(int64_t position, Mode mode) const {
+  int64_t source(int64_t position, PadMode mode) const {
     const int64_t straight = position - before.hint();
     const int64_t last = size.hint() - 1;
-    if (mode == Mode::Replicate) return std::clamp<int64_t>(straight, 0, last);
-    if (mode == Mode::Reflect) return last - std::abs(last - std::abs(straight));
+    if (mode == PadMode::Replicate) return std::clamp<int64_t>(straight, 0, last);
+    if (mode == PadMode::Reflect) return last - std::abs(last - std::abs(straight));
     return (first_kept() + (straight - first_kept()) % kept()).hint();
   }
 };
@@ -59,10 +59,11 @@ struct Margins {
 std::vector<Margins> margins_of(Args args) {
   const Shape sizes = args.spec(0).sizes;
   const Shape amounts = args.shape(1);
-  const Mode mode = mode_of(args);
+  const PadMode mode = mode_of(args);
   const auto refuse = [&] { fail("padding {} does not fit shape {} in this mode", amounts, sizes); };
   const int64_t spare = std::ssize(sizes) - std::ssize(amounts) / 2;
-  if (amounts.size() % 2 != 0 || spare < 0 || (mode != Mode::Constant && spare != 1 && spare != 2)) refuse();
+  if (amounts.size() % 2 != 0 || spare < 0 || (mode != PadMode::Constant && spare != 1 && spare != 2))
+    refuse();
   std::vector<Margins> all;
   for (const Dim size : sizes) all.push_back({0, size, 0});
   for (size_t pair = 0; pair < amounts.size() / 2; ++pair) {
@@ -78,9 +79,9 @@ Specs pad_rule(Args args) {
   const TensorSpec input = args.spec(0);
   Shape sizes;
   for (const Margins& margins : margins_of(args)) sizes.push_back(margins.padded());
-  const Mode mode = mode_of(args);
+  const PadMode mode = mode_of(args);
   const bool is_batch = input.rank() == std::ssize(args[1].items()) / 2 + 2;
-  const bool follows_input = mode == Mode::Constant || (mode != Mode::Circular && is_batch);
+  const bool follows_input = mode == PadMode::Constant || (mode != PadMode::Circular && is_batch);
   return in_format(input.dtype, sizes, follows_input ? suggested_format(input) : MemoryFormat::Contiguous);
 }
 
@@ -96,7 +97,7 @@ struct Region {
   }
 };
 
-void fill_from_input(const Tensor& input, const std::vector<Margins>& all, Mode mode, const Region& border,
+void fill_from_input(const Tensor& input, const std::vector<Margins>& all, PadMode mode, const Region& border,
                      Steps& steps) {
   Sizes sizes(all.size(), 1);
   Sizes strides = input.strides();
@@ -120,7 +121,7 @@ void fill_from_input(const Tensor& input, const std::vector<Margins>& all, Mode 
 // Peels the borders off one dimension after another, and copies the input into what is left.
 void pad(Args args, Outputs outputs, Steps& steps) {
   const std::vector<Margins> all = margins_of(args);
-  const Mode mode = mode_of(args);
+  const PadMode mode = mode_of(args);
   Region inside{outputs[0], Sizes(all.size())};
   Tensor kept = args.tensor(0);
   for (int64_t axis = 0; axis < kept.rank(); ++axis) {
@@ -129,7 +130,7 @@ void pad(Args args, Outputs outputs, Steps& steps) {
     const int64_t end = std::clamp<int64_t>(size - all[axis].after.hint(), start, size);
     for (const Region& border : {inside.part(axis, 0, start), inside.part(axis, end, size)}) {
       if (border.view.numel() == 0) continue;
-      if (mode == Mode::Constant) {
+      if (mode == PadMode::Constant) {
         steps.copy(scalar_tensor(args[2], kept.dtype()), border.view);
       } else {
         fill_from_input(args.tensor(0), all, mode, border, steps);

@@ -28,7 +28,7 @@ void bind_quantize(Args args, Outputs outputs, Steps& steps) {
   });
 }
 
-enum Parameter : size_t {
+enum QuantizedParameter : size_t {
   kCell,
   kFromInput,
   kBatchSizes,
@@ -54,7 +54,7 @@ Specs recurrence_rule(Args args) {
   const Dim width = kernels::gate_count(cell_named(args.string(kCell))) * hidden.size(1);
   Shape sizes = from_input.sizes;
   sizes.back() = width;
-  const auto check = [&](const char* name, Parameter parameter, const Shape& wanted) {
+  const auto check = [&](const char* name, QuantizedParameter parameter, const Shape& wanted) {
     if (args.has(parameter)) check_tensor(name, args.spec(parameter), DType::Float32, wanted);
   };
   check("weight_hh", kWeight, {width, hidden.size(1)});
@@ -128,7 +128,7 @@ struct Recurrence {
 };
 
 void bind_recurrence(Args args, Outputs outputs, Steps& steps) {
-  const auto operand = [&](Parameter each) {
+  const auto operand = [&](QuantizedParameter each) {
     return args.has(each) ? steps.contiguous(args.tensor(each)) : Tensor();
   };
   const auto floats = [&](const Shape& sizes) { return steps.temporary(TensorSpec(DType::Float32, sizes)); };
@@ -152,7 +152,7 @@ void bind_recurrence(Args args, Outputs outputs, Steps& steps) {
 }
 
 // All three give the output and the last hidden and cell states. Only an LSTM's cell state means anything.
-void declare_building_blocks(Table& table) {
+void declare_quantized_steps(Table& table) {
   table.kernel(
       "relight::quantized_recurrence(str cell, Tensor from_input, Tensor? batch_sizes, Tensor hidden, Tensor cell_state, Tensor weight, Tensor? scales, Tensor? bias, bool reduce_range, bool backwards) -> (Tensor, Tensor, Tensor)",
       recurrence_rule, bind_recurrence);
@@ -189,7 +189,7 @@ void declare_building_blocks(Table& table) {
       return (x.transpose(0, 1) if batch_first else x), torch.stack(hiddens), torch.stack(cells))");
 }
 
-void declare_cell(Table& table, std::string_view name, bool is_lstm) {
+void declare_quantized_cell(Table& table, std::string_view name, bool is_lstm) {
   table.composite(
       text(
           "quantized::quantized_{}_cell_dynamic(Tensor input, {} hx, Any w_ih, Any w_hh, Tensor b_ih, Tensor b_hh) -> {}",
@@ -224,8 +224,8 @@ void declare_layers(Table& table, std::string_view name, bool is_lstm) {
 void declare_quantized_recurrent(Table& table) {
   table.kernel("relight::quantize_dynamic(Tensor self, bool reduce_range) -> (Tensor levels, Tensor scale)",
                quantize_rule, bind_quantize);
-  declare_building_blocks(table);
-  for (const auto& [name, cell] : kCells) declare_cell(table, name, cell == Cell::Lstm);
+  declare_quantized_steps(table);
+  for (const auto& [name, cell] : kCells) declare_quantized_cell(table, name, cell == Cell::Lstm);
   declare_layers(table, "lstm", true);
   declare_layers(table, "gru", false);
 }

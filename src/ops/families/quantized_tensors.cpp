@@ -31,7 +31,7 @@ Value parts_per_tensor(Args args) {
   return parts(args);
 }
 
-void declare_building_blocks(Table& table) {
+void declare_quantized_parts(Table& table) {
   table.function("relight::quantized(Tensor levels, Any scale, Any zero_point, int dtype) -> Tensor", make)
       .symbolic();
   table.function("relight::quantized_parts(Tensor self) -> (Tensor, Any, Any, int)", parts).symbolic();
@@ -55,7 +55,7 @@ void declare_building_blocks(Table& table) {
       "return values.float().reshape([-1] + [1] * (rank - 1 - ops.relight.wrap_axis(dim, rank)))");
 }
 
-void declare_conversions(Table& table) {
+void declare_quantization(Table& table) {
   table.composite(
       "aten::quantize_per_tensor(Tensor self, float scale, int zero_point, ScalarType dtype) -> Tensor",
       "return ops.relight.from_levels(self * (1 / ops.relight.single(scale)), scale, zero_point, dtype)");
@@ -136,7 +136,7 @@ void declare_with_scalar(Table& table, std::string_view name, std::string_view s
 }
 
 // `suffix` is "" or "_relu".
-void declare_arithmetic(Table& table, std::string_view suffix) {
+void declare_quantized_arithmetic(Table& table, std::string_view suffix) {
   const std::string_view relu = suffix.empty() ? "False" : "True";
   const std::string_view activated = suffix.empty() ? "result" : "result.relu()";
   table.composite(
@@ -204,11 +204,11 @@ void declare_through_floats(Table& table) {
 }  // namespace
 
 void declare_quantized_tensors(Table& table) {
-  declare_building_blocks(table);
-  declare_conversions(table);
+  declare_quantized_parts(table);
+  declare_quantization(table);
   declare_fake_quantization(table);
-  declare_arithmetic(table, "");
-  declare_arithmetic(table, "_relu");
+  declare_quantized_arithmetic(table, "");
+  declare_quantized_arithmetic(table, "_relu");
   declare_through_floats(table);
   table.composite("quantized::relu6(Tensor qx, bool inplace=False) -> Tensor",
                   "return torch.relu6_(qx) if inplace else torch.relu6(qx)");

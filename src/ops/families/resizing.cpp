@@ -11,7 +11,7 @@ namespace {
 
 using kernels::AxisWindows;
 
-enum class Mode : uint8_t { Nearest, NearestExact, Linear, Cubic };
+enum class ResizeMode : uint8_t { Nearest, NearestExact, Linear, Cubic };
 
 struct AxisResize {
   int64_t input;
@@ -38,10 +38,10 @@ struct AxisResize {
 };
 
 template <class T>
-AxisWindows nearest_windows(const AxisResize& resize, Mode mode) {
+AxisWindows nearest_windows(const AxisResize& resize, ResizeMode mode) {
   AxisWindows axis{.input_size = resize.input};
   for (int64_t i = 0; i < resize.output; ++i) {
-    const double place = static_cast<double>(i) + (mode == Mode::NearestExact ? 0.5 : 0);
+    const double place = static_cast<double>(i) + (mode == ResizeMode::NearestExact ? 0.5 : 0);
     add_window(axis, resize.inside(static_cast<float>(place * resize.step<T>())), 1);
   }
   axis.weights.assign(resize.output, 1);
@@ -50,18 +50,18 @@ AxisWindows nearest_windows(const AxisResize& resize, Mode mode) {
 
 // Taps beyond an edge count towards the element at that edge.
 template <class T>
-AxisWindows interpolating_windows(const AxisResize& resize, Mode mode) {
-  const int reach = mode == Mode::Cubic ? 2 : 1;
+AxisWindows interpolating_windows(const AxisResize& resize, ResizeMode mode) {
+  const int reach = mode == ResizeMode::Cubic ? 2 : 1;
   AxisWindows axis{.input_size = resize.input, .weights = std::vector<double>(2 * reach * resize.output)};
   for (int64_t i = 0; i < resize.output; ++i) {
     const double position =
-        mode == Mode::Cubic ? resize.position<T>(i) : std::max<T>(resize.position<T>(i), 0);
+        mode == ResizeMode::Cubic ? resize.position<T>(i) : std::max<T>(resize.position<T>(i), 0);
     const double first = std::floor(position) + 1 - reach;
     const int64_t start = resize.inside(first);
     add_window(axis, start, resize.inside(first + 2 * reach - 1) + 1 - start);
     for (int tap = 0; tap < 2 * reach; ++tap) {
       const double distance = std::abs(first + tap - position);
-      const double weight = mode == Mode::Cubic ? cubic(distance, -0.75) : 1 - distance;
+      const double weight = mode == ResizeMode::Cubic ? cubic(distance, -0.75) : 1 - distance;
       axis.weights[(resize.inside(first + tap) - start) * resize.output + i] += weight;
     }
   }
@@ -70,9 +70,9 @@ AxisWindows interpolating_windows(const AxisResize& resize, Mode mode) {
 
 // The filter is widened when the image shrinks, so that every input counts.
 template <class T>
-AxisWindows antialiasing_windows(const AxisResize& resize, Mode mode) {
+AxisWindows antialiasing_windows(const AxisResize& resize, ResizeMode mode) {
   const double widening = std::max<T>(resize.step<T>(), 1);
-  const double reach = (mode == Mode::Cubic ? 2 : 1) * widening;
+  const double reach = (mode == ResizeMode::Cubic ? 2 : 1) * widening;
   AxisWindows axis{.input_size = resize.input};
   for (int64_t i = 0; i < resize.output; ++i) {
     const double centre = resize.step<T>() * (static_cast<double>(i) + 0.5);
@@ -83,7 +83,7 @@ AxisWindows antialiasing_windows(const AxisResize& resize, Mode mode) {
     double total = 0;
     for (int64_t tap = 0; tap < count; ++tap) {
       const double distance = std::abs(static_cast<double>(start + tap) + 0.5 - centre) / widening;
-      const double weight = mode == Mode::Cubic ? cubic(distance, -0.5) : std::max(1 - distance, 0.0);
+      const double weight = mode == ResizeMode::Cubic ? cubic(distance, -0.5) : std::max(1 - distance, 0.0);
       total += axis.weights[tap * resize.output + i] = weight;
     }
     for (int64_t tap = 0; tap < count && total != 0; ++tap) axis.weights[tap * resize.output + i] /= total;
@@ -109,11 +109,11 @@ Dim scaled_size(Dim size, double factor) {
 struct Resize {
   const char* name;
   size_t rank;
-  Mode mode;
+  ResizeMode mode;
   bool antialiases = false;
   bool lists_scales = false;
 
-  bool interpolates() const { return mode >= Mode::Linear; }
+  bool interpolates() const { return mode >= ResizeMode::Linear; }
   size_t scales_index() const { return interpolates() ? 3 : 2; }
 
   double given_scale(Args args, size_t axis) const {
@@ -147,8 +147,8 @@ struct Resize {
   AxisWindows windows(const AxisResize& resize) const {
     if (!interpolates()) return nearest_windows<T>(resize, mode);
     // PyTorch leaves an axis that keeps its size alone, whatever its scale, except in plain cubic mode.
-    if (resize.input == resize.output && (antialiases || mode == Mode::Linear)) {
-      return nearest_windows<double>({resize.input, resize.output}, Mode::Nearest);
+    if (resize.input == resize.output && (antialiases || mode == ResizeMode::Linear)) {
+      return nearest_windows<double>({resize.input, resize.output}, ResizeMode::Nearest);
     }
     return antialiases ? antialiasing_windows<T>(resize, mode) : interpolating_windows<T>(resize, mode);
   }
@@ -156,7 +156,7 @@ struct Resize {
   // For a small 2-d result PyTorch has another kernel, which ignores the scale of an axis that is kept or
   // doubled.
   bool ignores_scale(const AxisResize& resize, const Sizes& output) const {
-    const bool is_small = mode == Mode::Nearest && rank == 2 && output[2] + output[3] <= 128;
+    const bool is_small = mode == ResizeMode::Nearest && rank == 2 && output[2] + output[3] <= 128;
     return is_small && (resize.output == resize.input || resize.output == 2 * resize.input);
   }
 
@@ -198,18 +198,20 @@ void declare(Table& table, Resize resize) {
 }  // namespace
 
 void declare_resizing(Table& table) {
-  declare(table, {"upsample_nearest1d", 1, Mode::Nearest});
-  declare(table, {"upsample_nearest2d", 2, Mode::Nearest});
-  declare(table, {"upsample_nearest3d", 3, Mode::Nearest});
-  declare(table, {"_upsample_nearest_exact1d", 1, Mode::NearestExact});
-  declare(table, {"_upsample_nearest_exact2d", 2, Mode::NearestExact});
-  declare(table, {"_upsample_nearest_exact3d", 3, Mode::NearestExact});
-  declare(table, {"upsample_linear1d", 1, Mode::Linear});
-  declare(table, {"upsample_bilinear2d", 2, Mode::Linear});
-  declare(table, {"upsample_trilinear3d", 3, Mode::Linear});
-  declare(table, {"upsample_bicubic2d", 2, Mode::Cubic});
-  declare(table, {.name = "_upsample_bilinear2d_aa", .rank = 2, .mode = Mode::Linear, .antialiases = true});
-  declare(table, {.name = "_upsample_bicubic2d_aa", .rank = 2, .mode = Mode::Cubic, .antialiases = true});
+  declare(table, {"upsample_nearest1d", 1, ResizeMode::Nearest});
+  declare(table, {"upsample_nearest2d", 2, ResizeMode::Nearest});
+  declare(table, {"upsample_nearest3d", 3, ResizeMode::Nearest});
+  declare(table, {"_upsample_nearest_exact1d", 1, ResizeMode::NearestExact});
+  declare(table, {"_upsample_nearest_exact2d", 2, ResizeMode::NearestExact});
+  declare(table, {"_upsample_nearest_exact3d", 3, ResizeMode::NearestExact});
+  declare(table, {"upsample_linear1d", 1, ResizeMode::Linear});
+  declare(table, {"upsample_bilinear2d", 2, ResizeMode::Linear});
+  declare(table, {"upsample_trilinear3d", 3, ResizeMode::Linear});
+  declare(table, {"upsample_bicubic2d", 2, ResizeMode::Cubic});
+  declare(table,
+          {.name = "_upsample_bilinear2d_aa", .rank = 2, .mode = ResizeMode::Linear, .antialiases = true});
+  declare(table,
+          {.name = "_upsample_bicubic2d_aa", .rank = 2, .mode = ResizeMode::Cubic, .antialiases = true});
 }
 
 }  // namespace rl::ops

@@ -112,7 +112,7 @@ void bind_extreme(Args args, Outputs outputs, Steps& steps) {
 }
 
 template <bool kHighest>
-void declare_extreme(Table& table, std::string_view name) {
+void declare_running_extreme(Table& table, std::string_view name) {
   table.kernel(
       text("aten::{}.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)", name),
       extreme_rule<true>, bind_extreme<kHighest>);
@@ -131,8 +131,8 @@ void declare_scans(Table& table) {
       .kernel("aten::cumprod(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor", cumulative_rule,
               bind_cumulative<true>)
       .in_place();
-  declare_extreme<true>(table, "max");
-  declare_extreme<false>(table, "min");
+  declare_running_extreme<true>(table, "max");
+  declare_running_extreme<false>(table, "min");
 }
 
 }  // namespace rl::ops

@@ -15,7 +15,7 @@ using namespace fused;
 constexpr size_t kStageArguments = kGroups;
 constexpr size_t kFirstStage = 2;
 
-const Operator& convolution() {
+const Operator& convolution_operator() {
   static const Operator& op = table().get("relight::convolution");
   return op;
 }
@@ -27,17 +27,17 @@ std::vector<Values> stages_of(Args args) {
   for (size_t first = kFirstStage; first + kStageArguments <= args.size(); first += kStageArguments) {
     Values& stage = stages.emplace_back(Values{input});
     stage.insert(stage.end(), &args[first], &args[first] + kStageArguments);
-    input = Value(Ref<Capsule>(make_ref<ir::SymbolicTensor>(convolution().rule(stage)[0])));
+    input = Value(Ref<Capsule>(make_ref<ir::SymbolicTensor>(convolution_operator().rule(stage)[0])));
   }
   RL_ASSERT(!stages.empty());
   return stages;
 }
 
-Specs block_rule(Args args) { return convolution().rule(stages_of(args).back()); }
+Specs block_rule(Args args) { return convolution_operator().rule(stages_of(args).back()); }
 
 kernels::ConvolutionShape depthwise_shape(Args stage) {
   const TensorSpec input = TensorSpec::channels_last(DType::Float32, stage.spec(kInput).sizes);
-  const TensorSpec output = convolution().rule(stage)[0];
+  const TensorSpec output = convolution_operator().rule(stage)[0];
   const int64_t channels = input.size(1).hint();
   kernels::ConvolutionShape shape = {input.size(0).hint(), channels, channels, channels,
                                      input.stride(0).hint()};
@@ -86,8 +86,8 @@ void bind_one_by_one(std::vector<Values> stages, const Tensor& result, Steps& st
   Tensor between = stages[0][kInput].tensor();
   for (Values& stage : stages) {
     stage[kInput] = between;
-    between = &stage == &stages.back() ? result : steps.temporary(convolution().rule(stage)[0]);
-    convolution().binder(stage, std::span(&between, 1), steps);
+    between = &stage == &stages.back() ? result : steps.temporary(convolution_operator().rule(stage)[0]);
+    convolution_operator().binder(stage, std::span(&between, 1), steps);
   }
 }
 

@@ -13,7 +13,7 @@ using kernels::scaled_bessel_k;
 
 // Lives as long as the table.
 template <class F>
-const Elementwise& real_function(F function) {
+const Elementwise& special_function(F function) {
   static const Elementwise op{.real = function, .floats_integers = true};
   return op;
 }
@@ -58,19 +58,19 @@ double trigamma(double x) {
 const Elementwise& choose_polygamma(Args args) {
   const int64_t order = args.integer(0);
   if (order < 0) fail("the order must not be negative, found {}", order);
-  if (order == 0) return real_function([](double, double x) { return kernels::digamma(x); });
+  if (order == 0) return special_function([](double, double x) { return kernels::digamma(x); });
   if (order > 1) {
-    return real_function([](double n, double x) {
+    return special_function([](double n, double x) {
       return -std::pow(-1, n) * std::tgamma(n + 1) * kernels::hurwitz_zeta(n + 1, x);
     });
   }
   if (args.spec(1).dtype == DType::Float64)
-    return real_function([](double, double x) { return trigamma<double>(x); });
-  return real_function([](double, double x) { return trigamma<float>(x); });
+    return special_function([](double, double x) { return trigamma<double>(x); });
+  return special_function([](double, double x) { return trigamma<float>(x); });
 }
 
 void declare_gamma_family(Table& table) {
-  declare_unary(table, "digamma", real_function([](double x) { return kernels::digamma(x); }))
+  declare_unary(table, "digamma", special_function([](double x) { return kernels::digamma(x); }))
       .in_place()
       .alias("aten::special_digamma")
       .alias("aten::special_psi");
@@ -88,27 +88,28 @@ void declare_gamma_family(Table& table) {
       .in_place()
       .alias("aten::special_multigammaln");
   declare_binary(table, "igamma",
-                 real_function([](double a, double x) { return kernels::incomplete_gamma(a, x, false); }))
+                 special_function([](double a, double x) { return kernels::incomplete_gamma(a, x, false); }))
       .in_place()
       .alias("aten::special_gammainc");
   declare_binary(table, "igammac",
-                 real_function([](double a, double x) { return kernels::incomplete_gamma(a, x, true); }))
+                 special_function([](double a, double x) { return kernels::incomplete_gamma(a, x, true); }))
       .in_place()
       .alias("aten::special_gammaincc");
   declare_with_scalars(table, "special_zeta", kSelf, kOther,
-                       real_function([](double s, double q) { return kernels::hurwitz_zeta(s, q); }));
+                       special_function([](double s, double q) { return kernels::hurwitz_zeta(s, q); }));
 }
 
 void declare_probability(Table& table) {
-  declare_unary(table, "special_erfcx", real_function([](double x) { return kernels::scaled_erfc(x); }));
+  declare_unary(table, "special_erfcx", special_function([](double x) { return kernels::scaled_erfc(x); }));
   declare_unary(table, "special_log_ndtr",
-                real_function([](double x) { return kernels::log_normal_cdf(x); }));
-  declare_unary(table, "special_ndtri", real_function([](double p) { return kernels::normal_quantile(p); }));
-  declare_unary(table, "special_entr", real_function([](double x) {
+                special_function([](double x) { return kernels::log_normal_cdf(x); }));
+  declare_unary(table, "special_ndtri",
+                special_function([](double p) { return kernels::normal_quantile(p); }));
+  declare_unary(table, "special_entr", special_function([](double x) {
                   if (x <= 0) return x == 0 ? 0 : -HUGE_VAL;
                   return -x * std::log(x);
                 }));
-  declare_with_scalars(table, "special_xlog1py", kSelf, kOther, real_function([](double x, double y) {
+  declare_with_scalars(table, "special_xlog1py", kSelf, kOther, special_function([](double x, double y) {
                          return x == 0 && !std::isnan(y) ? 0 : x * std::log1p(y);
                        }));
   table.composite("aten::special_round(Tensor self, *, int decimals=0) -> Tensor",
@@ -121,15 +122,15 @@ void declare_bessel(Table& table) {
     declare_elementwise(table, text("aten::{}(Tensor {}) -> Tensor", text(pattern, kOrder), parameter), op);
   };
   const Elementwise& modified =
-      real_function([](double x) { return scaled_bessel_i(kOrder, x) * std::exp(std::abs(x)); });
+      special_function([](double x) { return scaled_bessel_i(kOrder, x) * std::exp(std::abs(x)); });
   if (kOrder == 0) declare_unary(table, "i0", modified).in_place();
   declare("special_i{}", "self", modified);
   declare("special_modified_bessel_i{}", "self", modified);
-  declare("special_i{}e", "self", real_function([](double x) { return scaled_bessel_i(kOrder, x); }));
+  declare("special_i{}e", "self", special_function([](double x) { return scaled_bessel_i(kOrder, x); }));
   declare("special_modified_bessel_k{}", "self",
-          real_function([](double x) { return scaled_bessel_k(kOrder, x) * std::exp(-x); }));
+          special_function([](double x) { return scaled_bessel_k(kOrder, x) * std::exp(-x); }));
   declare("special_scaled_modified_bessel_k{}", "x",
-          real_function([](double x) { return scaled_bessel_k(kOrder, x); }));
+          special_function([](double x) { return scaled_bessel_k(kOrder, x); }));
   declare("special_bessel_j{}", "self", single_precision([](double x) { return kOrder ? j1(x) : j0(x); }));
   declare("special_bessel_y{}", "self", single_precision([](double x) { return kOrder ? y1(x) : y0(x); }));
 }
@@ -156,9 +157,9 @@ void declare_chebyshev(Table& table, const char* kind) {
   static constexpr auto kValue = [](double x, double n) {
     return by_recurrence(n, kSlope * x + kOffset, [x](int, double p, double q) { return 2 * x * p - q; });
   };
-  declare_polynomial(table, text("chebyshev_polynomial_{}", kind), real_function(kValue));
+  declare_polynomial(table, text("chebyshev_polynomial_{}", kind), special_function(kValue));
   declare_polynomial(table, text("shifted_chebyshev_polynomial_{}", kind),
-                     real_function([](double x, double n) { return kValue(2 * x - 1, n); }));
+                     special_function([](double x, double n) { return kValue(2 * x - 1, n); }));
 }
 
 void declare_polynomials(Table& table) {
@@ -166,19 +167,19 @@ void declare_polynomials(Table& table) {
   declare_chebyshev<2, 0>(table, "u");
   declare_chebyshev<2, -1>(table, "v");
   declare_chebyshev<2, 1>(table, "w");
-  declare_polynomial(table, "hermite_polynomial_h", real_function([](double x, double n) {
+  declare_polynomial(table, "hermite_polynomial_h", special_function([](double x, double n) {
                        return by_recurrence(n, 2 * x,
                                             [x](int k, double p, double q) { return 2 * (x * p - k * q); });
                      }));
-  declare_polynomial(table, "hermite_polynomial_he", real_function([](double x, double n) {
+  declare_polynomial(table, "hermite_polynomial_he", special_function([](double x, double n) {
                        return by_recurrence(n, x, [x](int k, double p, double q) { return x * p - k * q; });
                      }));
-  declare_polynomial(table, "laguerre_polynomial_l", real_function([](double x, double n) {
+  declare_polynomial(table, "laguerre_polynomial_l", special_function([](double x, double n) {
                        return by_recurrence(n, 1 - x, [x](int k, double p, double q) {
                          return ((2 * k + 1 - x) * p - k * q) / (k + 1);
                        });
                      }));
-  declare_polynomial(table, "legendre_polynomial_p", real_function([](double x, double n) {
+  declare_polynomial(table, "legendre_polynomial_p", special_function([](double x, double n) {
                        return by_recurrence(n, x, [x](int k, double p, double q) {
                          return ((2 * k + 1) * x * p - k * q) / (k + 1);
                        });
@@ -197,7 +198,7 @@ void declare_special_functions(Table& table) {
   declare_bessel<0>(table);
   declare_bessel<1>(table);
   declare_elementwise(table, "aten::special_spherical_bessel_j0(Tensor x) -> Tensor",
-                      real_function([](double x) {
+                      special_function([](double x) {
                         if (std::isinf(x)) return 0.0;
                         return x == 0 ? 1 : std::sin(x) / x;
                       }));

@@ -167,7 +167,7 @@ Value strip(Args args) {
   return result;
 }
 
-void declare_searches(Table& table) {
+void declare_text_searches(Table& table) {
   const auto declare = [&](const char* name, const char* result, Function function) {
     table.function(text("aten::{}(str self, str substr, int start=0, int end=-1) -> {}", name, result),
                    function);
@@ -250,7 +250,7 @@ void declare_characters(Table& table) {
 
 void declare_strings(Table& table) {
   declare_sequence(table);
-  declare_searches(table);
+  declare_text_searches(table);
   declare_characters(table);
 }
 

@@ -71,7 +71,7 @@ void add_step(const Tensor& x, const Tensor& y, const Tensor& out, const Sizes& 
   });
 }
 
-Specs rule(Args args) {
+Specs summed_rule(Args args) {
   const TensorSpec x = args.spec(0);
   const TensorSpec y = args.spec(1);
   if (x.dtype != y.dtype || (x.dtype != DType::Float32 && x.dtype != DType::Float64))
@@ -90,7 +90,8 @@ void bind_sums(Args args, Outputs outputs, Steps& steps) {
 
 void declare_summed_products(Table& table) {
   // The summed axes stay, with size one. Terms are added in order, so sums should be short.
-  table.kernel("relight::sum_of_products(Tensor self, Tensor other, int[] dim) -> Tensor", rule, bind_sums);
+  table.kernel("relight::sum_of_products(Tensor self, Tensor other, int[] dim) -> Tensor", summed_rule,
+               bind_sums);
 }
 
 }  // namespace rl::ops

@@ -40,7 +40,11 @@ struct HistoryEscapes {
 class Tracer : public Walker {
  public:
   Tracer(Region& region, const Code* method, const interp::Frame& frame, const Stabilities& stabilities)
-      : region_(region), method_(method), dataflow_(region), importer_(region, dataflow_, stabilities), frame_(frame) {
+      : region_(region),
+        method_(method),
+        dataflow_(region),
+        importer_(region, dataflow_, stabilities),
+        frame_(frame) {
     if (!region.uses_autograd) return;
     region.grad_mode = grad_mode_;
     autograd_.emplace(*this, dataflow_, grad_mode_, std::bind_front(&Tracer::run, this));

@@ -12,7 +12,6 @@
 namespace rl::kernels {
 namespace {
 
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr int64_t kHeads = 2;
 
 // Two heads side by side in each row, as a linear layer leaves them. They share the mask.

@@ -12,7 +12,6 @@ namespace {
 
 using enum LaneCode;
 
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
 
 struct UnaryCase {

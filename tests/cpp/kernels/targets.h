@@ -4,10 +4,13 @@
 #include <hwy/targets.h>
 
 #include <cstdint>
+#include <limits>
 #include <random>
 #include <vector>
 
 namespace rl::kernels {
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 // Runs `check` once for each instruction set that was compiled and that this machine has.
 template <class Check>

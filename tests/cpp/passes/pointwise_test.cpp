@@ -12,7 +12,7 @@ namespace {
 using Calls = std::vector<std::string>;
 
 // The operators that are left, each with the number of nodes that it stands for.
-Calls fused(const std::string& body) {
+Calls fused_calls(const std::string& body) {
   const auto graph = ir::parse_graph("graph(%x : Float(s0, 2), %row : Float(2)):\n" + body);
   fuse_pointwise(*graph);
   eliminate_dead_code(*graph);
@@ -26,7 +26,7 @@ Calls fused(const std::string& body) {
 }
 
 TEST(FusePointwise, TakesBranchesThatMeetAgain) {
-  EXPECT_EQ(fused(R"(
+  EXPECT_EQ(fused_calls(R"(
     %scale : Float(2) = prim::Constant[value=Float(2){2.0, 3.0}]()
     %normed : Float(s0, 2) = relight::channel_affine(%x, %scale, %scale)
     %gate : Float(s0, 2) = aten::sigmoid(%normed)
@@ -36,7 +36,7 @@ TEST(FusePointwise, TakesBranchesThatMeetAgain) {
 }
 
 TEST(FusePointwise, StopsAtAResultThatOthersRead) {
-  EXPECT_EQ(fused(R"(
+  EXPECT_EQ(fused_calls(R"(
     %a : Float(s0, 2) = aten::exp(%x)
     %b : Float(s0, 2) = aten::tanh(%a)
     %c : Float(s0, 2) = aten::neg(%b)
@@ -45,7 +45,7 @@ TEST(FusePointwise, StopsAtAResultThatOthersRead) {
 }
 
 TEST(FusePointwise, DoesNotRepeatASmallerOperandsWork) {
-  EXPECT_EQ(fused(R"(
+  EXPECT_EQ(fused_calls(R"(
     %gate : Float(2) = aten::sigmoid(%row)
     %out : Float(s0, 2) = aten::mul(%x, %gate)
     return (%out))"),
@@ -55,7 +55,7 @@ TEST(FusePointwise, DoesNotRepeatASmallerOperandsWork) {
 TEST(FusePointwise, SplitsALongChain) {
   std::string body = "%v0 : Float(s0, 2) = aten::tanh(%x)\n";
   for (int i = 1; i < 20; ++i) body += text("%v{} : Float(s0, 2) = aten::tanh(%v{})\n", i, i - 1);
-  EXPECT_EQ(fused(body + "return (%v19)"), (Calls{"pointwise 4", "pointwise 16"}));
+  EXPECT_EQ(fused_calls(body + "return (%v19)"), (Calls{"pointwise 4", "pointwise 16"}));
 }
 
 }  // namespace

@@ -39,13 +39,13 @@ Parts quotient(const Parts& x, const Parts& y) {
   return {(x.real * c + x.imaginary * d) / magnitude, (x.imaginary * c - x.real * d) / magnitude};
 }
 
-Results divide(const Call& call) {
+Results complex_quotient(const Call& call) {
   const Parts x = parts_of(call, 0);
   const Parts y = parts_of(call, 1);
   return call[1].imaginary ? quotient(x, y).results() : Results{x.real / y.real, x.imaginary / y.real};
 }
 
-Results linear(const Call& call) {
+Results linear_in_parts(const Call& call) {
   const auto times = [](const Term& x, const Term& weight) {
     return matmul(x, weight.rank() == 2 ? permute(weight, {1, 0}) : weight);
   };
@@ -63,7 +63,7 @@ Parts raised(const Parts& x, const Term& exponent) {
   return polar(binary("Pow", hypot(x.real, x.imaginary), exponent), atan2(x.imaginary, x.real) * exponent);
 }
 
-Results power(const Call& call) {
+Results complex_power(const Call& call) {
   if (call[1].imaginary) fail("ONNX has no form of a complex exponent");
   return raised(parts_of(call, 0), call.converted(1)).results();
 }
@@ -132,10 +132,10 @@ void add_complex_arithmetic(Lowerings& table) {
   table.add_complex("matmul bmm relight::broadcast_matmul", [](const Call& c) {
     return product_of(c, [](const Term& a, const Term& b) { return matmul(a, b); }).results();
   });
-  table.add_complex("linear", linear);
-  table.add_complex("div divide true_divide", divide);
+  table.add_complex("linear", linear_in_parts);
+  table.add_complex("div divide true_divide", complex_quotient);
   table.add_complex("reciprocal", [](const Call& c) { return quotient({1, 0}, own_parts(c)).results(); });
-  table.add_complex("pow", power);
+  table.add_complex("pow", complex_power);
   table.add_complex("sqrt", [](const Call& c) { return raised(own_parts(c), 0.5).results(); });
   table.add_complex("exp", [](const Call& c) { return polar(exp(c.term(0)), c[0].imaginary).results(); });
   table.add_complex("log", [](const Call& c) -> Results {

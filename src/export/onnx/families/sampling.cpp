@@ -55,8 +55,8 @@ class Resizing {
 
   // How many outputs each input has, if that is a whole number that the scale agrees with. Otherwise zero.
   int64_t whole_factor(int64_t i) const {
-    const auto scale = scales_[i] ? scales_[i].real() : std::nullopt;
-    if (!call_.has(1)) return scale && *scale == std::floor(*scale) ? static_cast<int64_t>(*scale) : 0;
+    const double scale = scales_[i] ? scales_[i].real().value_or(0) : 0;
+    if (!call_.has(1)) return scale == std::floor(scale) ? static_cast<int64_t>(scale) : 0;
     const int64_t factor = (outputs_[i] / input_size(i)).integer().value_or(0);
     const bool divides = (input_size(i) * factor == outputs_[i]).integer() == 1;
     return divides && (!scales_[i] || scale == static_cast<double>(factor)) ? factor : 0;
