@@ -18,6 +18,7 @@ constexpr std::string_view kOwnOperators[] = {
 
 bool is_in_json_format(const ops::Operator& op) {
   if (op.variadic || std::ranges::any_of(op.parameters, &ir::Parameter::written)) return false;
+  if (op.name.starts_with("gradient::")) return false;
   return !op.name.starts_with("relight::") || std::ranges::count(kOwnOperators, op.kind.unqualified()) > 0;
 }
 

@@ -167,7 +167,8 @@ class Lowering {
     Sizes fixed;
     for (const Size& size : input.type.sizes) fixed.push_back(size.is_constant() ? size.value : -1);
     call("relight::__require_tensor",
-         {var, constant(input.name), constant(input.type.dtype), constant(fixed)});
+         {var, constant(input.name), constant(input.type.dtype),
+          builder_->constant(fixed, ir::Type::list(ir::Type::of(TypeKind::Int)))});
     for (int64_t axis = 0; axis < input.type.rank(); ++axis) {
       const auto symbol =
           std::ranges::find(graph_.symbols, input.type.sizes[axis].expression, &SizeSymbol::name);

@@ -47,6 +47,7 @@ def test_layer_graph(module):
         "files": ["out.json", "out.graph.safetensors"],
         "notes": ["argument scale is fixed at 3."],
         "checked": True,
+        "version": 1,
     }
     assert json.loads(Path("out.json").read_text())["values"][0]["layout"] == "TC"
     x = torch.randn(4, 3)

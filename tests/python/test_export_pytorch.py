@@ -310,9 +310,9 @@ class Dilated(nn.Module):
 def test_traced_instances_differ_only_in_numbers(export):
     x = torch.randn(1, 2, 6)
     model = assert_exports(
-        export, torch.jit.trace(nn.Sequential(Dilated(2), Dilated(3), Dilated(4)), x), (x,)
+        export, torch.jit.trace(nn.Sequential(nn.Tanh(), Dilated(2), Dilated(3), Dilated(4)), x), (x,)
     )
-    assert len({type(block) for block in model}) == 1
+    assert len({type(block) for block in model[1:]}) == 1
 
 
 class Attending(nn.Module):
@@ -332,8 +332,8 @@ def test_traced_sizes_become_ints(export):
     assert_same(torch.export.export(model.attention, (x,)).module()(x), model.attention(x))
 
 
-def blend(a, b, torch: float = 0.5, shift: float = 0.0, len: int = 1):
-    return a * torch + b + shift * len
+def blend(a, b, F: float = 0.5, shift: float = 0.0, len: int = 1):
+    return a * F + b + shift * len
 
 
 class Idiomatic(nn.Module):

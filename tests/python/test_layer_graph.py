@@ -157,10 +157,10 @@ class Defaulted(nn.Module):
         x,
         scale: float = 2.0,
         bias: Tensor = torch.ones(1),
-        dims: List[int] = [0],  # noqa: B006
+        dim: int = 0,
         mask: Optional[Tensor] = None,
     ):
-        return (x * scale + bias).sum(dims) + (0.0 if mask is None else float(mask.sum()))
+        return (x * scale + bias).sum(dim) + (0.0 if mask is None else float(mask.sum()))
 
 
 def test_defaults_stay_the_models(export, optimize):
@@ -283,7 +283,9 @@ def test_layout_can_be_set(export):
 
 
 def test_layout_passes_through_activations_and_blocks(export):
-    body = "x = torch.hardswish(x)\nfor i in range(int(y)):\n    x = x.sin() if bool(y > i) else x\nreturn x"
+    body = (
+        "x = torch.ops.aten.hardswish(x)\nfor i in range(int(y)):\n    x = x.sin() if y > i else x\nreturn x"
+    )
     graph = json.loads(export(method(body), (R(2, 3, 4), torch.tensor(2)), layouts={"x": "NWC"}).read_text())
     assert graph["nodes"][0]["type"] == "aten::hardswish"
     assert {value.get("layout") for value in graph["values"] if value.get("shape")} == {"NWC"}

@@ -5,6 +5,7 @@
 #include "base/dict.h"
 #include "base/error.h"
 #include "ir/opaque.h"
+#include "ir/quantized.h"
 #include "ops/gradient_mark.h"
 
 namespace rl::api {
@@ -46,6 +47,7 @@ Value empty_value(const Values& cells, std::span<const Ref<Storage>> storages, i
   if (kind == "list") return Value::list({});
   if (kind == "tuple") return Value::tuple({});
   if (kind == "dict") return Value(make_ref<Dict>());
+  if (kind == "quantized") return ir::to_value(ir::Quantized());
   if (kind == "enum") return member_of(class_named(unit, first), cells.at(2).string());
   if (kind == "object") return Value(make_ref<Object>(&class_named(unit, first), Values()));
   if (kind == "native") return Value(Ref<Capsule>(make_ref<ir::NativeObject>(first.string(), Value())));
@@ -112,6 +114,7 @@ Value TableWriter::row_of(const Value& value) {
       keys_and_items.insert(keys_and_items.end(), {key, item});
     return row({"dict", add(keys_and_items)});
   }
+  if (ir::is_quantized(value)) return row({"quantized", add(value.object().slots)});
   if (value.is_object()) {
     const ir::ClassType& type = ir::class_of(value.object());
     if (type.flavor == ir::ClassType::Flavor::Enum)

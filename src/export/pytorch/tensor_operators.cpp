@@ -43,6 +43,17 @@ std::optional<ir::Vars> plain_indices(const ir::Var* list) {
   return has_started ? std::optional(maker->inputs) : std::nullopt;
 }
 
+// F.interpolate takes a size or scales, and the older operators may be given both.
+bool has_public_scales(const ir::Node& node) {
+  if (node.schema->overload == "vec") return true;
+  if (!node.schema->overload.empty()) return false;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (node.schema->parameters[i].name.starts_with("scales") && !holds(node.inputs[i], Value()))
+      return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 ExprPtr Translator::view_subscript(const ir::Node& node) {
@@ -162,14 +173,21 @@ ExprPtr Translator::reordered_function(const ir::Node& node) {
     return keyword(key, operand(node, parameter), usual);
   };
   if (is_among(name, "_convolution convolution")) return convolution(node);
-  if (name.starts_with("upsample_") && node.schema->overload == "vec") {
+  if (name.starts_with("upsample_") && has_public_scales(node)) {
     const std::string mode = name.substr(9, name.size() - 11);  // upsample_MODE2d
-    Exprs given = {operand(node, "input"), option("size", "output_size", "None"),
-                   option("scale_factor", "scale_factors", "None"),
-                   keyword("mode", literal_of(mode), "\"nearest\"")};
+    Exprs given = {value(node.inputs[0]), option("size", "output_size", "None")};
+    if (node.schema->overload == "vec") given.push_back(option("scale_factor", "scale_factors", "None"));
+    given.push_back(keyword("mode", literal_of(mode), "\"nearest\""));
     if (input_named(node, "align_corners"))
       given.push_back(option("align_corners", "align_corners", "False"));
     return call("F.interpolate", std::move(given));
+  }
+  if (node.schema->name == "relight::interpolate") {
+    return call(
+        "F.interpolate",
+        {operand(node, "input"), option("size", "size", "None"), option("scale_factor", "scales", "None"),
+         option("mode", "mode", "\"nearest\""), option("align_corners", "align_corners", "None"),
+         option("recompute_scale_factor", "recompute", "False"), option("antialias", "antialias", "False")});
   }
   if (name == "layer_norm") return call("F.layer_norm", arguments(node, *node.schema, 0));
   if (is_among(name, "silu_ hardswish_ hardsigmoid_ relu6_ mish_")) {

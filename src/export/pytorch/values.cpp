@@ -33,6 +33,14 @@ bool says_nothing(const ir::Parameter& parameter, const ir::Var* var) {
          (parameter.name == "pin_memory" && holds(var, false));
 }
 
+// A list that a function is given is made anew for the call, so it is no constant.
+bool spells_default_list(const ir::Parameter& parameter, const ir::Var* var) {
+  if (!parameter.default_value || !parameter.default_value->is_list()) return false;
+  return var->node && var->node->kind == prim::ListConstruct &&
+         std::ranges::equal(var->node->inputs, parameter.default_value->items(),
+                            [](const ir::Var* item, const Value& usual) { return holds(item, usual); });
+}
+
 }  // namespace
 
 bool is_dtype(const ir::Var* var) {
@@ -245,7 +253,9 @@ Exprs Translator::arguments(const ir::Node& node, const ir::Schema& schema, size
     }
     // `from` cannot be a keyword.
     const bool is_bound = is_among(parameter.name, "from to");
-    if (!is_bound && (has_default(parameter, var) || says_nothing(parameter, var))) {
+    const bool is_default =
+        has_default(parameter, var) || (spells_default_list(parameter, var) && uses(var).size() == 1);
+    if (!is_bound && (is_default || says_nothing(parameter, var))) {
       by_keyword = true;
       continue;
     }

@@ -236,7 +236,8 @@ TEST(ModelJson, MistakesAreRefused) {
   expect_refusal(model_json("5"), "refers to tensor 5 of 1");
   expect_refusal(model_json("x"), "'x' in place of a number");
   expect_refusal(with(model_json("0"), {{"model.json", "{}"}}), "malformed model.json");
-  expect_refusal(with(model_json("0"), {{"model.json", std::string(100'000, '[')}}), "malformed model.json");
+  expect_refusal(with(model_json("0"), {{"model.json", std::string(100'000, '[')}}),
+                 "nests more than 500 deep");
 }
 
 }  // namespace
