@@ -6,10 +6,11 @@ export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
 
 # Configures a build with the sanitizers "address" or "thread", and names its folder in $sanitized.
 configure_sanitized() {
-  install_packages clang-22 libclang-rt-22-dev llvm-22
+  install_packages clang-22 libclang-rt-22-dev lld-22 llvm-22
   sanitized=build-$1
-  # Unoptimised, since compiling would take longer than the tests.
+  # Unoptimised, since compiling would take longer than the tests. GNU ld needs minutes for so many sections.
   cmake -S . -B "$sanitized" -G Ninja --log-level=WARNING -DRELIGHT_TESTS=ON -DRELIGHT_SANITIZE="$1" \
     -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
+    -DCMAKE_{EXE,SHARED,MODULE}_LINKER_FLAGS=-fuse-ld=lld \
     -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_FLAGS_DEBUG="-O0 -gline-tables-only -DNDEBUG"
 }

@@ -91,7 +91,8 @@ def has_index(items: list[Any], index: int) -> bool:
 
 
 def hashes_by_identity(kind: type) -> bool:
-    return kind.__hash__ is object.__hash__ or getattr(kind.__hash__, "__qualname__", "") == "Tensor.__hash__"
+    method: object = kind.__hash__
+    return method is object.__hash__ or getattr(method, "__qualname__", "") == "Tensor.__hash__"
 
 
 def has_plain_hash(kind: type) -> bool:

@@ -174,12 +174,22 @@ def _find_custom_function(subject: Any) -> Rule | None:
 
 def _add_attributes() -> None:
     attributes: dict[str, Callable[..., Any]] = {
-        **{"shape": lambda x: x.size(), "ndim": lambda x: x.dim(), "dtype": _dtype, "T": _transposed},
-        **{"mT": lambda x: x.transpose(-2, -1), "itemsize": lambda x: x.element_size()},
-        **{"device": _constant(_CPU), "layout": _constant(torch.strided), "is_cpu": _constant(True)},
-        **{"real": lambda x: torch.real(x), "imag": lambda x: torch.imag(x), "new_tensor": _new_tensor},
-        **{"ndimension": lambda x: x.dim(), "nelement": lambda x: x.numel()},
-        **{"__getitem__": torch_indexing.get, "__setitem__": torch_indexing.put},
+        "shape": lambda x: x.size(),
+        "ndim": lambda x: x.dim(),
+        "ndimension": lambda x: x.dim(),
+        "nelement": lambda x: x.numel(),
+        "itemsize": lambda x: x.element_size(),
+        "dtype": _dtype,
+        "device": _constant(_CPU),
+        "layout": _constant(torch.strided),
+        "is_cpu": _constant(True),
+        "T": _transposed,
+        "mT": lambda x: x.transpose(-2, -1),
+        "real": lambda x: torch.real(x),
+        "imag": lambda x: torch.imag(x),
+        "new_tensor": _new_tensor,
+        "__getitem__": torch_indexing.get,
+        "__setitem__": torch_indexing.put,
         **{f"is_{name}": _constant(False) for name in _FALSE_FLAGS},
         **{name: _cast(dtype) for name, dtype in _CASTS.items()},
     }

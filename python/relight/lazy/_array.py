@@ -287,7 +287,8 @@ class Array(native.Handle):
         other = operand(other, self)
         if np.ndim(other) not in (1, 2):
             raise Error(f"dot takes a vector or a matrix, got shape {list(np.shape(other))}; use @ or *")
-        return self @ other
+        product: Array = self @ other
+        return product
 
     def clip(self, min: Any = None, max: Any = None) -> Array:
         bounds = [None if bound is None else exact_operand(bound, self) for bound in (min, max)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -22,7 +22,7 @@ def array(source: Any, dtype: Any = None) -> Array:
 
     Python's floats become float32, as in PyTorch. Anything that has a dtype keeps it.
     """
-    result = _converted(source, is_double=dtype is not None)
+    result = cast("Array", _recorded(source, is_double=dtype is not None))
     return result if dtype is None or result._code == code_of(dtype) else result.astype(dtype)
 
 
@@ -39,7 +39,7 @@ def operand(other: Any, *partners: Any) -> Any:
     if isinstance(other, (native.Handle, float, int, complex)):
         return other
     if isinstance(other, (list, tuple, range)) or hasattr(other, "__dlpack__"):
-        return _converted(other, _holds_double(partners))
+        return cast("Array", _recorded(other, _holds_double(partners)))
     return NotImplemented
 
 
@@ -62,21 +62,18 @@ def _fits(number: Any, partner: Array) -> bool:
     return limits is None or limits.min <= number <= limits.max
 
 
-def _converted(source: Any, is_double: bool) -> Array:
-    result: Array
+def _recorded(source: Any, is_double: bool) -> object:
     if isinstance(source, native.Handle):
-        result = TABLE["alias"](source)
-    elif hasattr(source, "__dlpack__"):
-        result = native.array(source)
-    elif _holds_array(source):  # through NumPy, they would be computed and lose their gradients
+        return TABLE["alias"](source)
+    if hasattr(source, "__dlpack__"):
+        return native.array(source)
+    if _holds_array(source):  # through NumPy, they would be computed and lose their gradients
         is_double = is_double or _holds_double(source)
-        result = TABLE["stack"]([_converted(item, is_double) for item in source])
-    else:
-        values = np.asarray(source)
-        if not is_double and values.dtype.kind in "fc" and _is_plain_python(source):
-            values = values.astype(np.float32 if values.dtype.kind == "f" else np.complex64)
-        result = native.array(values)
-    return result
+        return TABLE["stack"]([_recorded(item, is_double) for item in source])
+    values = np.asarray(source)
+    if not is_double and values.dtype.kind in "fc" and _is_plain_python(source):
+        values = values.astype(np.float32 if values.dtype.kind == "f" else np.complex64)
+    return native.array(values)
 
 
 def _holds_array(source: Any) -> bool:
@@ -101,5 +98,5 @@ def joined(name: str, arrays: Any, axis: int) -> Array:
     """Calls `cat` or `stack`."""
     items = list(arrays)
     is_double = _holds_double([item for item in items if not isinstance(item, (list, tuple))])
-    result: Array = TABLE[name]([_converted(item, is_double) for item in items], axis)
+    result: Array = TABLE[name]([_recorded(item, is_double) for item in items], axis)
     return result

@@ -164,12 +164,15 @@ Term sqrt(const Term& x) { return apply("Sqrt", {x}); }
 Term exp(const Term& x) { return apply("Exp", {x}); }
 Term log(const Term& x) { return apply("Log", {x}); }
 
+// False for every element of an integer tensor.
+static Term never(const Term& x) { return x != x; }  // NOLINT(misc-redundant-expression)
+
 Term is_nan(const Term& x) {
-  return is_integral(x.dtype()) ? x != x : node("IsNaN", {widened(x)}, {DType::Bool, x.sizes()});
+  return is_integral(x.dtype()) ? never(x) : node("IsNaN", {widened(x)}, {DType::Bool, x.sizes()});
 }
 
 Term is_infinite(const Term& x) {
-  return is_integral(x.dtype()) ? x != x : node("IsInf", {widened(x)}, {DType::Bool, x.sizes()});
+  return is_integral(x.dtype()) ? never(x) : node("IsInf", {widened(x)}, {DType::Bool, x.sizes()});
 }
 
 }  // namespace rl::onnx
