@@ -19,8 +19,11 @@ set_target_properties(relight_api PROPERTIES OUTPUT_NAME relight EXPORT_NAME rel
 if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
   set(exports ${PROJECT_BINARY_DIR}/generated/exports.map)
   configure_file(${CMAKE_CURRENT_LIST_DIR}/exports.map.in ${exports} @ONLY)
-  target_link_options(relight_api PRIVATE LINKER:--version-script=${exports} LINKER:-Bsymbolic-functions
-                                          LINKER:--no-undefined)
+  target_link_options(relight_api PRIVATE LINKER:--version-script=${exports} LINKER:-Bsymbolic-functions)
+  # A sanitizer's runtime is in the program.
+  if(NOT RELIGHT_SANITIZE)
+    target_link_options(relight_api PRIVATE LINKER:--no-undefined)
+  endif()
   set_target_properties(relight_api PROPERTIES SOVERSION 1 LINK_DEPENDS ${exports})
 else()
   set_target_properties(relight_api PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

@@ -1,16 +1,15 @@
-# RELIGHT_SANITIZE builds everything with sanitizers. With Clang, "address" also gives the fuzz targets.
-if(RELIGHT_SANITIZE STREQUAL "address")
+# RELIGHT_SANITIZE builds everything with sanitizers. "fuzz" is "address" with the fuzz targets, and needs Clang.
+if(RELIGHT_SANITIZE MATCHES "^(address|fuzz)$")
   add_compile_options(-fsanitize=address,undefined)
   add_link_options(-fsanitize=address,undefined)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
-  if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
-    set(relight_fuzzes ON)
-    add_compile_options(-fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth
-                        -fsanitize-coverage-ignorelist=${PROJECT_SOURCE_DIR}/tests/fuzz/unguided.txt)
-  endif()
 elseif(RELIGHT_SANITIZE STREQUAL "thread")
   add_compile_options(-fsanitize=thread)
   add_link_options(-fsanitize=thread)
 elseif(RELIGHT_SANITIZE)
-  message(FATAL_ERROR "RELIGHT_SANITIZE must be address or thread, not ${RELIGHT_SANITIZE}")
+  message(FATAL_ERROR "RELIGHT_SANITIZE must be address, fuzz or thread, not ${RELIGHT_SANITIZE}")
+endif()
+if(RELIGHT_SANITIZE STREQUAL "fuzz")
+  add_compile_options(-fsanitize=fuzzer-no-link -fno-sanitize-coverage=stack-depth
+                      -fsanitize-coverage-ignorelist=${PROJECT_SOURCE_DIR}/tests/fuzz/unguided.txt)
 endif()

@@ -4,7 +4,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 export PATH=$PWD/.venv/bin:$PATH
 export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
 
-# Configures a build with the sanitizers "address" or "thread", and names its folder in $sanitized.
+# Configures a build with the sanitizers "address", "fuzz" or "thread", and names its folder in $sanitized.
 configure_sanitized() {
   install_packages clang-22 libclang-rt-22-dev lld-22 llvm-22
   sanitized=build-$1
