@@ -191,7 +191,7 @@ class QueriesInLanes {
       const float* values[kTileRows];
       Tile tile;
       RELIGHT_FOR_EACH(r, kTileRows) {
-        values[r] = block_.value + first * stride + std::min(column + r, width - 1);
+        values[r] = count ? block_.value + first * stride + std::min(column + r, width - 1) : nullptr;
         RELIGHT_FOR_EACH(v, kVectors) {
           tile[r][v] =
               first == 0 ? hn::Zero(d) : hn::Mul(hn::Load(d, results + r * kWidth + v * kLanes), fading_[v]);

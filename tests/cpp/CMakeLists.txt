@@ -5,6 +5,7 @@ function(relight_test_options target)
   # Tests spend their time in the layers, so optimising them would only slow the build.
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang>:-O0>)
   relight_warnings(${target})
+  target_compile_definitions(${target} PRIVATE $<$<BOOL:${RELIGHT_SANITIZE}>:RELIGHT_SANITIZED>)
   # Otherwise the programs would get -fPIE and their precompiled header -fPIC.
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
 endfunction()

@@ -17,8 +17,13 @@ namespace fs = std::filesystem;
 
 constexpr size_t kMethodsCalled = 3;
 
+constexpr std::string_view kInternal = "internal error";
+
+// The fuzzer learns the phrase from the comparison below, and errors quote their input.
+bool input_has_phrase = false;
+
 void abort_if_internal(const std::exception& error) {
-  if (std::string_view(error.what()).find("internal error") == std::string_view::npos) return;
+  if (input_has_phrase || std::string_view(error.what()).find(kInternal) == std::string_view::npos) return;
   std::cerr << "FINDING: " << error.what() << "\n";
   std::abort();
 }
@@ -114,6 +119,8 @@ const fs::path& scratch_folder() {
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const relight::LimitScope limits({.timeout = std::chrono::milliseconds(500), .memory = 16 << 20});
-  fuzz::attempt([&] { fuzz::run({reinterpret_cast<const char*>(data), size}); });
+  const std::string_view input(reinterpret_cast<const char*>(data), size);
+  fuzz::input_has_phrase = input.find(fuzz::kInternal) != std::string_view::npos;
+  fuzz::attempt([&] { fuzz::run(input); });
   return 0;
 }

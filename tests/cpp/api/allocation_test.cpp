@@ -21,14 +21,22 @@ void* counted(size_t size, size_t alignment) {
 
 }  // namespace
 
-// The standard library builds its other forms of new and delete on these.
+// The standard library builds its other forms of new and delete on these. A sanitizer does not, so
+// whatever these deletes may free has its new here.
 void* operator new(size_t size) { return counted(size, alignof(std::max_align_t)); }
 void* operator new(size_t size, std::align_val_t alignment) {
   return counted(size, std::max(static_cast<size_t>(alignment), alignof(std::max_align_t)));
 }
+void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept { return operator new(size); }
+void* operator new(size_t size, std::align_val_t alignment, const std::nothrow_t& /*tag*/) noexcept {
+  return operator new(size, alignment);
+}
 void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, size_t /*size*/) noexcept { std::free(memory); }
 void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t /*size*/, std::align_val_t /*alignment*/) noexcept {
+  std::free(memory);
+}
 
 namespace relight {
 namespace {

@@ -11,6 +11,13 @@
 namespace rl::lazy {
 namespace {
 
+// An unoptimised build with sanitizers would spend minutes on the long tests.
+#ifdef RELIGHT_SANITIZED
+constexpr int kShortening = 25;
+#else
+constexpr int kShortening = 1;
+#endif
+
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
@@ -109,7 +116,7 @@ TEST_F(Liveness, StaysExactThroughRandomSteps) {
   const Overloads less("lt");
   const Overloads view("view");
   std::mt19937 random(7);
-  for (int round = 0; round < 100'000 / kStepsOfRound; ++round) {
+  for (int round = 0; round < 100'000 / kStepsOfRound / kShortening; ++round) {
     Value root = leaf(0.5);
     std::vector<Held> held = {{root, 0.5, 1}};
     for (int step = 0; step < kStepsOfRound; ++step) {
@@ -165,7 +172,7 @@ TEST_F(Liveness, StaysExactThroughRandomSteps) {
 }
 
 TEST_F(Liveness, BuildsRunsAndDropsAMillionOperations) {
-  constexpr int kLength = 1'000'000;
+  constexpr int kLength = 1'000'000 / kShortening;
   const Value x = leaf(0);
   Value y = x;
   for (int i = 0; i < kLength; ++i) {
