@@ -137,6 +137,10 @@ Py Tracer::dispatch_by_type(const Py& callee, Arguments arguments, bool may_push
   return dispatch(method, std::move(arguments), may_push);
 }
 
+bool Tracer::is_builtin_class(const Py& value) {
+  return type_of(value) == &PyType_Type && !PyType_HasFeature(pin(value).as_type(), Py_TPFLAGS_HEAPTYPE);
+}
+
 Py Tracer::apply_rule(const Rule& rule, Arguments arguments, bool may_push) {
   Pys& positional = arguments.positional;
   const auto expect = [&](bool is_usual) {
@@ -162,6 +166,9 @@ Py Tracer::apply_rule(const Rule& rule, Arguments arguments, bool may_push) {
     case Rule::Kind::Special:
       expect(!positional.empty());
       if (is_atomic(positional[0])) return call_pure(rule.subject, std::move(arguments));
+      // list[int], as in torch.jit.annotate().
+      if (rule.subject.get() == GLUE("getitem") && is_builtin_class(positional[0]))
+        return constant(rule.subject(pin(positional[0]), pin_classes(positional.at(1))));
       return call_special(positional[0], rule.detail, {positional.begin() + 1, positional.end()});
     case Rule::Kind::Tensor: return call_operator(rule, std::move(arguments));
     default: return call_intrinsic(rule, std::move(arguments));

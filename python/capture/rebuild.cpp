@@ -216,6 +216,8 @@ class Rebuilder {
 
   Register build_view(const Symbol& symbol) {
     const ViewCall& view = *symbol.view;
+    live_views_.push_back(*symbol.variable);
+    births_[*symbol.variable] = symbol.birth;
     if (!views_.contains(&view)) {
       const Register made =
           call(GLUE("make_view"), {constant(view.callee), tuple(view.arguments.positional),
@@ -235,7 +237,8 @@ class Rebuilder {
 
   // PyTorch must see the way from each tensor that it holds to the next, as for a hook or retain_grad().
   void check_gradients() const {
-    const std::optional<size_t> inner = tracer_.recorder->inner_output(outputs_);
+    std::optional<size_t> inner = tracer_.recorder->inner_output(outputs_);
+    if (!inner) inner = tracer_.recorder->inner_view(live_views_, outputs_);
     if (!inner) return;
     const size_t birth = births_.at(*inner);
     const bool can_cut_after = birth + 1 < tracer_.steps;
@@ -308,7 +311,7 @@ class Rebuilder {
       for (const size_t variable : variables) items.push_back(integer(static_cast<int64_t>(variable)));
       return tuple_of(items);
     };
-    return tuple_of({numbers(inputs), tuple_of(calls), numbers(outputs_)});
+    return GLUE("Recording")(numbers(inputs), tuple_of(calls), numbers(outputs_));
   }
 
   Segment& segment_;
@@ -317,7 +320,8 @@ class Rebuilder {
   std::unordered_map<PyObject*, std::pair<Py, Register>> built_;
   std::unordered_map<const ViewCall*, Register> views_;
   std::vector<size_t> outputs_;
-  std::unordered_map<size_t, size_t> births_;  // of the outputs, by their base
+  std::vector<size_t> live_views_;
+  std::unordered_map<size_t, size_t> births_;  // of those, and of the outputs by their base
   bool writes_inputs_ = false;
   int64_t compared_bytes_ = 0;
   int depth_ = 0;

@@ -192,6 +192,7 @@ class Tracer final : public Machine {
 
   Py dispatch(const Py& callee, Arguments arguments, bool may_push);
   Py dispatch_by_type(const Py& callee, Arguments arguments, bool may_push);
+  bool is_builtin_class(const Py& value);
   Py apply_rule(const Rule& rule, Arguments arguments, bool may_push);
   Py call_function(const Py& function, Arguments arguments, bool may_push);
   void name_arguments(const Frame& frame);

@@ -398,7 +398,8 @@ class Decoder {
                           {},
                           optional_string(json, "scope"),
                           optional_string(json, "class"),
-                          optional_string(json, "method")};
+                          optional_string(json, "method"),
+                          /*has_lost_bounds=*/true};
     made.origin = {frame.path.empty() ? top_ : std::make_shared<const ir::Frame>(frame),
                    range_of(optional_string(json, "source"), optional_string(json, "line"))};
     return made;

@@ -18,7 +18,7 @@ const Symbol kMayGiveItsInput[] = {Symbol("aten::to"), Symbol("aten::type_as"), 
 // A trace numbers a module's later calls, as forward1, and a script its overloads, as forward__0.
 bool enters_module(const ir::Frame& frame) {
   constexpr std::string_view kForward = "forward";
-  if (!frame.caller || frame.caller->path == frame.path) return false;
+  if (!frame.caller || frame.caller->path == frame.path || frame.has_lost_bounds) return false;
   return frame.method == "__call__" ||
          (frame.method.starts_with(kForward) &&
           frame.method.find_first_not_of("_0123456789", kForward.size()) == std::string::npos);

@@ -28,11 +28,22 @@ struct Inlined {
     for (const ModuleCall& call : calls) (call.results.empty() ? unrecorded : tappable).insert(call.path);
   }
 
+  bool is_layer_graph() const {
+    bool found = false;
+    ir::for_each_node(graph->body(), [&](const ir::Node& node) {
+      found |= node.origin.frame && node.origin.frame->has_lost_bounds;
+    });
+    return found;
+  }
+
   Paths select(const std::string& pattern) const {
     Paths paths = select_modules(pattern, modules);
     const std::string first = *paths.begin();
     std::erase_if(paths, [&](const std::string& path) { return !tappable.contains(path); });
     if (!paths.empty()) return paths;
+    if (is_layer_graph())
+      fail("a layer graph does not keep the output of '{}': tap the model that it was exported from",
+           escape(first));
     if (unrecorded.contains(first))
       fail("the file does not keep the output of '{}': the trace found it unused, or the same as the input",
            escape(first));

@@ -44,6 +44,8 @@ struct Frame {
   std::string path;        // of the module instance: "up.0.fc"; a free function has its caller's
   std::string class_name;  // unqualified, without mangling; empty for a free function
   std::string method;
+  // In a layer graph, where a module's work may have been folded into another's.
+  bool has_lost_bounds = false;
 };
 
 struct Origin {

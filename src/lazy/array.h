@@ -51,6 +51,7 @@ struct ViewStep : Counted {
   const ops::Operator* op = nullptr;
   Values arguments;  // the first is None
   Sizes sizes;
+  bool records_gradients = false;
 };
 
 // A stand-in for a variable. One that a user holds is contiguous, shares nothing and never changes. Inside an

@@ -48,6 +48,27 @@ bool may_repeat_elements(const Array& array) {
   return false;
 }
 
+bool is_detached(const Array& array) {
+  for (const ViewStep* step = array.view.get(); step; step = step->earlier.get()) {
+    if (autodiff::differentiable_arguments(*step->op) == 0) return true;
+  }
+  return false;
+}
+
+// Sets whether gradients are recorded, while it lives.
+class Recording {
+ public:
+  Recording(Dataflow& dataflow, bool records)
+      : flag_(dataflow.records_gradients), outer_(std::exchange(flag_, records)) {}
+  Recording(const Recording&) = delete;
+  Recording& operator=(const Recording&) = delete;
+  ~Recording() { flag_ = outer_; }
+
+ private:
+  bool& flag_;
+  bool outer_;
+};
+
 }  // namespace
 
 Value Dataflow::enter(const Value& value) const {
@@ -131,6 +152,7 @@ Holder Dataflow::replayed(const Contents& contents, const ViewStep* view) {
   if (!view) return contents.holder;
   Values arguments = view->arguments;
   arguments[0] = make_array(replayed(contents, view->earlier.get()));
+  const Recording recording(*this, hidden_writes_keep_history ? view->records_gradients : records_gradients);
   return emit(*view->op, arguments, contents.whole.dtype, view->sizes);
 }
 
@@ -235,6 +257,7 @@ Value Dataflow::view(const ops::Operator& op, const Values& arguments) {
   step->arguments[0] = Value(Ref<Capsule>(&parent));
   const TensorSpec spec = op.view(step->arguments);
   step->op = &op;
+  step->records_gradients = records_gradients;
   step->sizes = ir::hints(spec.sizes);
   const auto result = make_ref<Array>(spec, emit(op, step->arguments, spec.dtype, step->sizes));
   step->arguments[0] = {};
@@ -273,9 +296,22 @@ void Dataflow::write(const Value& target_value, const Value& source) {
   } else if (!records_gradients) {
     value = aliased(value);
   }
-  contents.holder = overwritten(target, value);
+  const bool keeps_history = hidden_writes_keep_history &&
+                             (records_gradients ? is_detached(target) : contents.holder->gives_forward);
+  Holder whole = overwritten(target, value);
+  contents.holder = keeps_history ? with_history(whole, contents.holder) : std::move(whole);
+  ++contents.version;
+  if (keeps_history && !records_gradients) return;  // the next read takes the view again
   target.holder = std::move(value);
-  target.version = ++contents.version;
+  target.version = contents.version;
+}
+
+Holder Dataflow::with_history(const Holder& value, const Holder& earlier) {
+  static const ops::Operator& as_rewritten = ops::table().get("relight::as_rewritten");
+  static const ops::Operator& detach = ops::table().get("aten::detach");
+  const Recording recording(*this, true);
+  const Holder elements = emit(detach, {borrowed(value)}, value->dtype, value->sizes);
+  return emit(as_rewritten, {borrowed(elements), borrowed(earlier)}, value->dtype, value->sizes);
 }
 
 // The contents of the target's memory once the target holds `value`.

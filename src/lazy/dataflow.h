@@ -47,6 +47,8 @@ class Dataflow {
   Graph& graph;
   const ir::Origin* origin;
   bool records_gradients;
+  // As in PyTorch, a write under no_grad or through detach() changes elements and leaves their history.
+  bool hidden_writes_keep_history = false;
 
  private:
   using Inputs = SmallVector<Edge, 4>;
@@ -63,6 +65,7 @@ class Dataflow {
   Variable& whole_of(Array& array);
   Holder replayed(const Contents& contents, const ViewStep* view);
   Holder overwritten(const Array& target, const Holder& value);
+  Holder with_history(const Holder& value, const Holder& earlier);
   Value stripped(const Value& argument, uint32_t position, Inputs& inputs);
   Operation& add(const ops::Operator& op, const Values& arguments);
   Holder emit(const ops::Operator& op, const Values& arguments, DType dtype, const Sizes& sizes);

@@ -169,6 +169,7 @@ class MethodRecorder final : public Recorder {
 Value call_method(Graph& graph, const Context& context, runtime::Session& session, runtime::Entry& entry,
                   std::span<const Value> arguments) {
   MethodRecorder recorder(graph, context);
+  recorder.dataflow.hidden_writes_keep_history = context.records_gradients;
   Values own;
   Values objects = {session.root()};
   for (const Value& argument : arguments) {

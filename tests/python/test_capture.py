@@ -1,6 +1,7 @@
 """relight.capture, against the same code run as plain Python."""
 
 import contextvars
+import copy
 import dataclasses
 import enum
 import gc
@@ -15,6 +16,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 import capture_programs
 import relight
@@ -349,6 +351,113 @@ def test_gradients_of_inner_results_and_of_gradients():
             (by_x.sum() + total).backward()
         found.append([by_hidden, by_x, x.grad, unused.grad])
     assert_close(*found)
+
+
+def same_with_gradients(scenario, function, **options):
+    with torch.enable_grad():
+        expected = scenario(function)
+        assert_close(scenario(relight.capture(function, **options)), expected)
+
+
+@pytest.mark.parametrize("base", [lambda x: x, torch.sin])
+def test_a_view_lies_on_the_way_of_what_is_computed_from_it(base):
+    def function(x):
+        view = base(x).view(2, 2)[0]
+        return view, (view * view).sum()
+
+    def scenario(run):
+        view, total = run(torch.arange(4.0).requires_grad_())
+        return torch.autograd.grad(total, view)
+
+    same_with_gradients(scenario, function, fullgraph=True)
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_backward_uses_the_weights_that_forward_saw(create_graph):
+    def scenario(run):
+        bias, x = nn.Parameter(torch.zeros(3)), torch.arange(3.0).requires_grad_()
+        first = run(x, bias)
+        bias.data += 1
+        second = run(x, bias)
+        bias.data += 1
+        return torch.autograd.grad(first + second, [x, bias], create_graph=create_graph)
+
+    same_with_gradients(scenario, lambda x, bias: (x + bias).tanh().sum())
+
+
+def test_gradients_see_a_write_through_another_argument():
+    def function(weight, target, alias):
+        target.add_(1)
+        return (weight * alias).sum()
+
+    def scenario(run):
+        weight, buffer = torch.ones(3, requires_grad=True), torch.arange(3.0)
+        return torch.autograd.grad(run(weight, buffer, buffer[:]), weight), buffer
+
+    same_with_gradients(scenario, function)
+
+
+def test_independent_results_have_a_backward_each():
+    def scenario(run):
+        a, b = torch.ones(2, requires_grad=True), torch.ones(3, requires_grad=True)
+        first, second = run(a.exp(), b.exp())
+        first.backward()
+        second.backward()
+        return a.grad, b.grad
+
+    same_with_gradients(scenario, lambda a, b: (a.sin().sum(), b.cos().sum()), fullgraph=True)
+
+
+@pytest.mark.parametrize(
+    "differentiate",
+    [
+        lambda run, x: torch.autograd.functional.jacobian(run, x, vectorize=True),
+        lambda run, x: torch.autograd.grad(checkpoint(run, x, use_reentrant=False).sum(), x),
+        lambda run, x: torch.autograd.grad(F.embedding(torch.tensor([1]), run(x), sparse=True).sum(), x),
+    ],
+)
+def test_pytorchs_other_ways_to_differentiate(differentiate):
+    x = torch.randn(2, 3, requires_grad=True)
+    same_with_gradients(lambda run: differentiate(run, x), lambda x: (x.sin() + 1).exp())
+
+
+def test_a_sparse_embedding_gets_a_sparse_gradient():
+    table = nn.Embedding(5, 2, sparse=True)
+    with torch.enable_grad():
+        relight.capture(table)(torch.tensor([1, 3])).sum().backward()
+    assert table.weight.grad.is_sparse
+
+
+def test_a_captured_module_takes_the_originals_place():
+    plain = nn.Sequential(small_net(), nn.Linear(5, 2))
+    model = copy.deepcopy(plain)
+    model[0] = relight.capture(model[0]).to("cpu").eval()
+    assert isinstance(model[0], relight.Captured)
+    assert (len(model[0]), type(model[0][1])) == (5, nn.BatchNorm2d)
+    assert list(model.state_dict()) == list(plain.state_dict())
+    plain[0][0].weight.mul_(2)
+    model.load_state_dict(plain.state_dict())
+    x = images().double()
+    expected = plain.double().eval()(x)
+    assert_close(copy.deepcopy(model.double().eval())(x), expected)
+    whole = relight.capture(model, fullgraph=True)
+    assert_close(whole(x), expected)
+    assert "0.0.weight" in whole.to_module(x).state_dict()
+
+
+def test_tensors_inside_an_argument_become_inputs():
+    @dataclasses.dataclass
+    class Batch:
+        values: torch.Tensor
+        scale: int
+
+    module = relight.capture(lambda batch: batch.values * batch.scale).to_module(Batch(torch.ones(2), 3))
+    assert_close(module(torch.arange(2.0)), torch.tensor([0.0, 3.0]))
+
+
+def test_pooling_with_its_default_stride_is_one_graph():
+    x = images()
+    assert_close(relight.capture(lambda x: F.max_pool2d(x, 2), fullgraph=True)(x), F.max_pool2d(x, 2))
 
 
 def test_a_missing_gradient_rule_is_told_once():

@@ -157,3 +157,21 @@ def test_a_model_with_no_tensor_result_is_refused(tmp_path):
     module = relight.load(archive_of(scripted("def forward(self, x):\n    return 'text'\n")))
     with pytest.raises(relight.Error, match="returns no tensor"):
         relight.export(module, tmp_path / "model.onnx", [(torch.ones(1),)])
+
+
+def test_the_default_opset_runs_random_numbers(tmp_path):
+    class Noisy(nn.Module):
+        def forward(self, x):
+            return x + torch.rand_like(x), torch.randn_like(x)
+
+    uniform, normal = Exported(Noisy(), tmp_path, [(torch.ones(500),)])(torch.ones(500))
+    assert uniform.min() >= 1 and uniform.max() <= 2
+    assert 0.5 < normal.std() < 2
+
+
+def test_a_decoder_that_looks_whether_its_mask_is_causal(tmp_path):
+    layer = nn.TransformerDecoderLayer(8, 2, 16, batch_first=True)
+    causal = nn.Transformer.generate_square_subsequent_mask(3)
+    x, memory = torch.randn(1, 3, 8), torch.randn(1, 4, 8)
+    decoder = nn.TransformerDecoder(layer, 1).eval()
+    assert_exports(decoder, tmp_path, [(x, memory, causal)], [(x, memory, torch.randn(3, 3))])

@@ -506,3 +506,29 @@ def test_refusal_names_the_place_and_leaves_no_file(tmp_path):
     ):
         relight.export(relight.load(archive_of(quantized)), tmp_path / "out.py")
     assert not list(tmp_path.iterdir())
+
+
+def test_no_grad_in_an_exported_program_stops_gradients(export):
+    class Scaled(nn.Module):
+        def forward(self, x):
+            with torch.no_grad():
+                scale = x.abs().max()
+            return (x / scale).sum()
+
+    file = io.BytesIO()
+    torch.export.save(torch.export.export(Scaled(), (torch.ones(3),)), file)
+    x = torch.arange(3.0).requires_grad_()
+    assert_same(torch.autograd.grad(export(file.getvalue())(x), x), torch.autograd.grad(Scaled()(x), x))
+
+
+def test_an_embedding_with_a_largest_norm(export):
+    class Table(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = nn.Parameter(torch.randn(4, 3) * 5)
+
+        def forward(self, indices):
+            return F.embedding(indices, self.weight, max_norm=1.0)
+
+    for model in (Table(), nn.Embedding(4, 30, max_norm=1.0)):
+        assert_exports(export, model, (torch.tensor([0, 2]),), (torch.tensor([2, 3]),))

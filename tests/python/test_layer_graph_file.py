@@ -16,7 +16,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 import relight
-from support import assert_same
+from support import archive_of, assert_same
 
 SAMPLE = Path(__file__).parent / "samples" / "layer_graph_v1.json"
 R = torch.randn
@@ -238,3 +238,12 @@ def test_own_quantized_operators_keep_their_meaning(run_node):
     }
     arguments |= {"weight": weight, "scales": None, "bias": None, "reduce_range": False, "backwards": False}
     assert_same(run_node("quantized_recurrence", arguments, ["tensor"] * 3), (x + weight.sum(1)).tanh())
+
+
+def test_it_can_be_inspected_but_keeps_no_outputs_of_modules(tmp_path):
+    model = nn.Sequential(nn.Conv1d(2, 2, 1), nn.BatchNorm1d(2), nn.ReLU()).eval()
+    x, path = torch.randn(1, 2, 3), tmp_path / "model.json"
+    relight.export(relight.load(archive_of(model)), path, examples=[(x,)])
+    assert "forward" in str(relight.inspect(path))
+    with pytest.raises(relight.Error, match="a layer graph does not keep the output of '0'"):
+        relight.tap(relight.load(path), "0")(x)

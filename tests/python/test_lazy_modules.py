@@ -167,3 +167,24 @@ def test_the_saliency_example_draws_pytorchs_gradient(tmp_path, monkeypatch):
     )
     expected = 255 * np.clip(strength / np.percentile(strength, 99), 0, 1)
     np.testing.assert_allclose(np.asarray(Image.open(paths[2])), expected, atol=1.5)
+
+
+class HiddenWrites(nn.Module):
+    def forward(self, x):
+        whole, part, data = x * 2, x * 3, x * 4
+        row = part[0]
+        with torch.no_grad():
+            whole.clamp_(min=0.5)
+            part[0].mul_(2)
+            scale = row.sum()
+        data.data.add_(x)
+        return (whole * whole + part * part + data * data).sum() + (row * scale).sum()
+
+
+def test_writes_that_autograd_does_not_see_keep_the_history():
+    x = torch.linspace(-1, 1, 6).view(2, 3).requires_grad_()
+    total = HiddenWrites()(x)
+    array = lazy.array(x.detach())
+    ours = relight.load(archive_of(HiddenWrites()))(array)
+    assert_close(ours, total)
+    assert_close(lazy.grad(ours, [array])[0], torch.autograd.grad(total, x)[0])

@@ -121,6 +121,9 @@ class RELIGHT_API Recorder {
   Needs needs(const std::vector<size_t>& outputs) const;
   // One of `outputs` that requires a gradient, and from which another such is computed.
   std::optional<size_t> inner_output(const std::vector<size_t>& outputs) const;
+  // One of `views` from which an output that requires a gradient is computed.
+  std::optional<size_t> inner_view(const std::vector<size_t>& views,
+                                   const std::vector<size_t>& outputs) const;
 
   // forward() takes needs(outputs).inputs, and returns a tuple that starts with the outputs.
   Module module(const std::vector<size_t>& outputs, const Options& options) const;

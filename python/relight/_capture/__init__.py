@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
+import enum
 import functools
 import sys
 import types
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, overload
 
 from relight._capture.explanation import explanation
@@ -26,7 +28,7 @@ class Captured:
     def __init__(self, function: Callable[..., Any], fullgraph: bool, freeze: bool) -> None:
         self._function, self._options = function, (fullgraph, freeze)
         self._executor = native.Executor(function, fullgraph, freeze) if _KNOWS_BYTECODE else None
-        if isinstance(function, types.FunctionType):
+        if isinstance(function, (types.FunctionType, types.MethodType)):
             functools.update_wrapper(self, function)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -54,18 +56,10 @@ class Captured:
         name: str = vars(self).get("__qualname__", "")
         if getattr(sys.modules.get(self.__module__), name, None) is self:
             return name
-        return Captured, (self._function, *self._options)
+        return capture, (self._function, *self._options)
 
     def __repr__(self) -> str:
         return f"<captured {getattr(self._function, '__qualname__', type(self._function).__name__)}>"
-
-    def train(self, mode: bool = True) -> Captured:
-        """Sets the module's mode. It returns this object, so that `capture(model).eval()` stays captured."""
-        self.__getattr__("train")(mode)
-        return self
-
-    def eval(self) -> Captured:
-        return self.train(False)
 
     def explain(self, *, verbose: bool = False) -> str:
         """The graphs of the calls so far, with their inputs, outputs and guards, and each break's reason.
@@ -94,6 +88,10 @@ class Captured:
         return module
 
 
+def original_of(function: Any) -> Any:
+    return original_of(function._function) if isinstance(function, Captured) else function
+
+
 def call_captured(self: Captured, /, *args: Any, **kwargs: Any) -> Any:
     """What a captured function does when another one calls it."""
     return self._function(*args, **kwargs)
@@ -104,12 +102,23 @@ def _unknown_version() -> str:
     return f"Relight reads the bytecode of CPython 3.11 to 3.14, so on {version} it runs plain Python"
 
 
-def _leaves(value: Any) -> Iterator[Any]:
+def _members(value: Any) -> Iterable[Any] | None:
     if isinstance(value, (list, tuple, Mapping)):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _leaves(item)
-    else:
+        return value.values() if isinstance(value, Mapping) else value
+    if _is_tensor(value) or callable(value) or isinstance(value, (types.ModuleType, enum.Enum)):
+        return None
+    if dataclasses.is_dataclass(value):
+        return [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+    return vars(value).values() if hasattr(value, "__dict__") else None
+
+
+def _leaves(value: Any, owners: tuple[int, ...] = ()) -> Iterator[Any]:
+    members = _members(value)
+    if members is None:
         yield value
+    elif id(value) not in owners:
+        for member in members:
+            yield from _leaves(member, (*owners, id(value)))
 
 
 def _is_tensor(value: object) -> bool:
@@ -148,4 +157,9 @@ def capture(function_or_module: Any = None, fullgraph: bool = False, freeze: boo
         raise Error(_unknown_version())
     if not _KNOWS_BYTECODE:
         warnings.warn(_unknown_version(), stacklevel=2)
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(function_or_module, torch.nn.Module):
+        from relight._capture.module import CapturedModule
+
+        return CapturedModule(function_or_module, bool(fullgraph), bool(freeze))
     return Captured(function_or_module, bool(fullgraph), bool(freeze))

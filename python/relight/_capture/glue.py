@@ -11,8 +11,9 @@ from operator import add, contains, eq, getitem, is_, lt, mul, ne, truth
 from sys import exc_info
 from types import MethodWrapperType, UnionType
 
-from relight._capture.gradients import Slot, attach_gradients, keep_for_backward
+from relight._capture.gradients import attach_gradients, keep_for_backward
 from relight._capture.objects import *
+from relight._capture.recording import Recording, Slot
 from relight._capture.rules import rule_of
 from relight._capture.sources import *
 from relight._capture.statements import *

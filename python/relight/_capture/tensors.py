@@ -9,6 +9,8 @@ import sys
 import warnings
 from typing import Any
 
+from relight._capture import original_of
+
 TENSOR_TYPES: set[type] = set()
 LAZY_TYPES: set[type] = set()
 DTYPE_CODES: dict[Any, int] = {}
@@ -83,6 +85,8 @@ def torch_obstacle() -> str | None:
         return "autocast is on"
     if state._is_tracing() or state._are_functorch_transforms_active():
         return "PyTorch is tracing or transforming the call"
+    if state._autograd._top_saved_tensors_default_hooks(False) is not None:
+        return "hooks for saved tensors are set, as by checkpoint()"
     if torch.autograd.forward_ad._current_level >= 0:
         return "forward-mode differentiation is on"
     return None if torch.get_default_dtype() is torch.float32 else "the default dtype is not float32"
@@ -160,8 +164,8 @@ class Tree:
                     self._names.add(prefix + name)
         for name, child in members.get("_modules", {}).items():
             self._names.add(prefix + name)
-            if child is not None and id(child) not in self._modules:
-                self._add(child, prefix + name)
+            if child is not None and id(original_of(child)) not in self._modules:
+                self._add(original_of(child), prefix + name)
 
     def _free_name(self, wanted: str) -> str:
         while wanted in self._names:

@@ -136,6 +136,22 @@ def _tensor(data: Any, **options: Any) -> Tensor:
     return torch.tensor(data, **options)
 
 
+def _dense_embedding(*args: Any) -> Tensor:
+    return torch.embedding(*args)
+
+
+def _embedding(
+    weight: Tensor,
+    indices: Tensor,
+    padding_idx: int = -1,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Any:
+    if sparse and torch.is_grad_enabled() and weight.requires_grad:
+        give_up("an embedding asks for a sparse gradient")
+    return _dense_embedding(weight, indices, padding_idx, scale_grad_by_freq)
+
+
 def _new_tensor(model: Tensor, data: Any, dtype: torch.dtype | None = None, **options: Any) -> Any:
     return _literal(data, dtype=dtype or model.dtype, **options)
 
@@ -204,6 +220,8 @@ def _add_functions() -> None:
     add(Kind.TENSOR, ("aten::tensor", False, None, False, Tensor), _tensor)
     add(Kind.REPLACE, _literal, torch.tensor)
     add(Kind.REPLACE, _as_tensor, torch.as_tensor)
+    add(Kind.TENSOR, ("aten::embedding", False, None, False, Tensor), _dense_embedding)
+    add(Kind.REPLACE, _embedding, torch.embedding)
     add(Kind.REPLACE, lambda event: None, state._log_api_usage_once)
     add(
         Kind.INTRINSIC,

@@ -75,6 +75,17 @@ class LayerGraph(Target):
         yield lambda _, example: example.run(module)
 
 
+@contextmanager
+def _without_fast_attention(backend: Any) -> Iterator[None]:
+    """Under no_grad, nn.TransformerEncoder would take a shortcut that leaves zeros at padded positions."""
+    was_enabled = backend.get_fastpath_enabled()
+    backend.set_fastpath_enabled(False)
+    try:
+        yield
+    finally:
+        backend.set_fastpath_enabled(was_enabled)
+
+
 class Source(Target):
     def runtime_name(self) -> str:
         return f"PyTorch {runtime('torch').__version__}"
@@ -116,6 +127,7 @@ class Source(Target):
             warnings.catch_warnings(),
             torch.random.fork_rng(devices=[]),
             torch.set_grad_enabled(differentiates),
+            _without_fast_attention(torch.backends.mha),
         ):
             warnings.simplefilter("ignore")
             with self._imported(text) as source:

@@ -108,6 +108,29 @@ std::optional<size_t> inner_output(const Tape& tape, const std::vector<size_t>& 
   return std::nullopt;
 }
 
+std::optional<size_t> inner_view(const Tape& tape, const std::vector<size_t>& views,
+                                 const std::vector<size_t>& outputs) {
+  // For each variable, a view that it comes from. What is written is noted at the base.
+  std::vector<std::optional<size_t>> sources(tape.variables.size());
+  for (const size_t view : views) sources[view] = view;
+  const auto source_of = [&](size_t variable) -> std::optional<size_t> {
+    if (!requires_grad(tape, variable)) return std::nullopt;
+    return sources[variable] ? sources[variable] : sources[tape.base_of(variable)];
+  };
+  for (const Recorded& call : tape.calls) {
+    for (const size_t read : call.reads) {
+      const std::optional<size_t> source = call.grad_enabled ? source_of(read) : std::nullopt;
+      const auto pass_on = [&](size_t to) {
+        if (!sources[to]) sources[to] = source;
+      };
+      std::ranges::for_each(call.makes, pass_on);
+      std::ranges::for_each(call.writes, pass_on);
+    }
+  }
+  const auto found = std::ranges::find_if(outputs, [&](size_t each) { return source_of(each).has_value(); });
+  return found == outputs.end() ? std::nullopt : source_of(*found);
+}
+
 }  // namespace
 
 Slice slice_of(const Tape& tape, const std::vector<size_t>& outputs, Effects effects) {
@@ -214,6 +237,11 @@ Needs Recorder::needs(const std::vector<size_t>& outputs) const {
 
 std::optional<size_t> Recorder::inner_output(const std::vector<size_t>& outputs) const {
   return inner::inner_output(*state_, outputs);
+}
+
+std::optional<size_t> Recorder::inner_view(const std::vector<size_t>& views,
+                                           const std::vector<size_t>& outputs) const {
+  return inner::inner_view(*state_, views, outputs);
 }
 
 Module Recorder::module(const std::vector<size_t>& outputs, const Options& options) const {

@@ -4,6 +4,7 @@
 
 #include "api/arguments.h"
 #include "base/atomic_file.h"
+#include "export/json.h"
 #include "frontend/archive/zip.h"
 #include "frontend/pt2/pt2.h"
 #include "inspect/data.h"
@@ -42,6 +43,8 @@ class Opened {
       hold(std::get<relight::Module>(question.model));
     } else if (need == Need::Call) {
       hold((path ? relight::load(*path, question.options) : relight::load(*bytes, question.options)).eval());
+    } else if (path && layers::is_json_file(*path)) {
+      hold(relight::load(*path, question.options));
     } else {
       const auto read = [&](archive::Zip& zip) {
         zip.skips_elements = need == Need::Outline;

@@ -115,7 +115,16 @@ std::optional<bool> Evaluator::truth(const Value& condition) const {
 }
 
 Values Evaluator::branch(const Instruction& instruction, const Values& arguments, passes::Scope& scope) {
-  const auto side = [&](bool outcome) { return run_block(instruction.blocks[outcome ? 0 : 1], {}, scope); };
+  const auto side = [&](bool outcome) {
+    Values results = run_block(instruction.blocks[outcome ? 0 : 1], {}, scope);
+    // On this side it may be known whether a value is None.
+    for (Value& result : results) {
+      const auto* optional = result.capsule<MaybeNone>();
+      const std::optional<bool> is_set = optional ? truth(optional->is_set) : std::nullopt;
+      if (is_set) result = *is_set ? Value(optional->contents) : Value();
+    }
+    return results;
+  };
   return narrowed(fork(arguments[0], side), instruction.node->outputs);
 }
 

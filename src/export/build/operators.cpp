@@ -64,6 +64,20 @@ Value Evaluator::run(const ops::Operator& op, const Values& arguments) {
   return op.form == OperatorForm::Composite ? expand(op, arguments) : apply_core(op, arguments);
 }
 
+// An operator's flag picks what it computes, as attention's `is_causal` does.
+std::optional<Value> Evaluator::settle_flag(const ops::Operator& op, const Values& arguments) {
+  if (op.form == OperatorForm::Function || arguments.empty() || !tensor_in(arguments[0])) return std::nullopt;
+  for (size_t i = 0; i < std::min(arguments.size(), op.parameters.size()); ++i) {
+    if (!op.parameters[i].type->is(TypeKind::Bool) || !arguments[i].capsule<NumberStandIn>()) continue;
+    return fork(arguments[i], [&](bool flag) -> Values {
+      Values changed = arguments;
+      changed[i] = flag;
+      return {apply(op, changed)};
+    })[0];
+  }
+  return std::nullopt;
+}
+
 // An argument that is one of two quite different things makes a branch.
 std::optional<Value> Evaluator::settle_arguments(const ops::Operator& op, const Values& arguments) {
   Value unsettled;
@@ -79,7 +93,7 @@ std::optional<Value> Evaluator::settle_arguments(const ops::Operator& op, const 
       if (part.capsule<MaybeNone>() || (tensor_in(part) && tensor_in(part)->may_be_blank)) unsettled = part;
     });
   }
-  if (unsettled.is_none()) return std::nullopt;
+  if (unsettled.is_none()) return settle_flag(op, arguments);
   const auto apply_to = [&](const Value& settled, bool may_fail) -> Values {
     Values changed;
     for (const Value& argument : arguments) changed.push_back(replaced(argument, unsettled, settled));

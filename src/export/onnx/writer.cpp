@@ -15,6 +15,16 @@ namespace {
 constexpr int kOldestOpset = 18;
 constexpr int kDefaultOpset = 23;
 constexpr int kNewestOpset = 28;
+// ONNX Runtime has no kernels for later versions of these operators.
+constexpr int kLastOpsetOfStragglers = 21;
+constexpr std::string_view kStragglers[] = {"RandomUniformLike", "RandomNormalLike", "RoiAlign"};
+
+bool has_straggler(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) {
+    const auto inside = [](const auto& subgraph) { return has_straggler(*subgraph.second); };
+    return std::ranges::count(kStragglers, node.type) > 0 || std::ranges::any_of(node.subgraphs, inside);
+  });
+}
 
 void add_feeds(const layers::Graph& graph, const layers::Operand& operand, const Value& given,
                std::vector<Tensor>& feeds) {
@@ -64,14 +74,20 @@ void save(const Model& model, const std::filesystem::path& path, const Settings&
 
 Feeds write_model(const exporting::Request& request, const Settings& settings, AtomicFiles& files,
                   exporting::Report& report) {
-  const int opset = request.opset == 0 ? kDefaultOpset : request.opset;
+  int opset = request.opset == 0 ? kDefaultOpset : request.opset;
   if (opset < kOldestOpset || opset > kNewestOpset)
     fail("the opset must be from {} to {}, got {}", kOldestOpset, kNewestOpset, opset);
-  const auto keeps = [opset](const layers::Graph& graph, const layers::Node& node) {
+  const auto keeps = [&opset](const layers::Graph& graph, const layers::Node& node) {
     return has_own_form(graph, node, opset);
   };
-  const layers::Graph graph = layers::build_graph(request, {.keeps = keeps});
-  save(translate(graph, opset, settings.shows_values), request.path, settings, files);
+  layers::Graph graph = layers::build_graph(request, {.keeps = keeps});
+  Model model = translate(graph, opset, settings.shows_values);
+  if (request.opset == 0 && has_straggler(model.graph)) {
+    opset = kLastOpsetOfStragglers;
+    graph = layers::build_graph(request, {.keeps = keeps});
+    model = translate(graph, opset, settings.shows_values);
+  }
+  save(model, request.path, settings, files);
   report.notes = graph.notes;
   note_complex_ports(graph, report);
   return feeds_of(graph, request.examples);

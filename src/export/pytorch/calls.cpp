@@ -49,6 +49,13 @@ std::string library_function(const std::string& qualified_name, const ir::Schema
   return is_sampler || is_among(name, kFunctionalSignatures) || is_among(name, kLosses) ? "F." + name : "";
 }
 
+// TorchScript compiles an embedding's `max_norm` away, so the function of that name would give other results.
+bool limits_norms(const ir::Node& call, const ir::Schema& schema) {
+  const auto found = std::ranges::find(schema.parameters, "max_norm", &ir::Parameter::name);
+  return found != schema.parameters.end() &&
+         !has_default(*found, call.inputs.at(found - schema.parameters.begin()));
+}
+
 }  // namespace
 
 void Translator::get_attribute(const ir::Node& node) {
@@ -142,7 +149,7 @@ void Translator::call_recurrent(const ir::Node& node, const RecurrentCall& recur
 
 ExprPtr Translator::call_function(const ir::Node& node) {
   const ir::Schema& schema = program_.unit.find_function(name_of(node))->schema();
-  const std::string known = library_function(name_of(node), schema);
+  const std::string known = limits_norms(node, schema) ? "" : library_function(name_of(node), schema);
   const ExprPtr callee = known.empty() ? program_.function(name_of(node)) : global(known);
   Exprs given = arguments(node, schema, 0, !known.empty());
   // A function that is written out may have had to rename a parameter.

@@ -209,7 +209,7 @@ class GraphLowering {
   std::optional<Vars> higher_order(std::string_view name, Inputs inputs) {
     if (name == "cond") return cond(inputs);
     if (name == "while_loop") return while_loop(inputs);
-    if (name == "wrap_with_set_grad_enabled") return wrapped(inputs, 1);
+    if (name == "wrap_with_set_grad_enabled") return with_grad_mode(inputs);
     if (name == "wrap_with_autocast") return autocast(inputs);
     return std::nullopt;
   }
@@ -218,6 +218,15 @@ class GraphLowering {
   Vars wrapped(Inputs inputs, size_t settings) {
     const Json& body = argument_at(inputs, settings);
     return subgraph(body, flat_arguments(inputs.subspan(settings + 1)));
+  }
+
+  Vars with_grad_mode(Inputs inputs) {
+    Vars results = wrapped(inputs, 1);
+    if (argument_at(inputs, 0).value("as_bool", true)) return results;
+    for (Var*& result : results) {
+      if (result->type->is(Kind::Tensor)) result = emitter_.apply("aten::detach", {result});
+    }
+    return results;
   }
 
   // The settings are (device, dtype, enabled, cache enabled).

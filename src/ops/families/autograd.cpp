@@ -38,7 +38,8 @@ void declare_solved(Table& table) {
   };
   for (const char* head :
        {"as_determinant(Tensor value, Tensor A)", "as_pseudo_inverse(Tensor value, Tensor A)",
-        "as_cholesky_solution(Tensor value, Tensor B, Tensor lower)"}) {
+        "as_cholesky_solution(Tensor value, Tensor B, Tensor lower)",
+        "as_rewritten(Tensor value, Tensor earlier)"}) {
     table.kernel(text("relight::{} -> Tensor", head), same, copy);
   }
 }
