@@ -72,7 +72,11 @@ std::optional<Value> Evaluator::settle_flag(const ops::Operator& op, const Value
     return fork(arguments[i], [&](bool flag) -> Values {
       Values changed = arguments;
       changed[i] = flag;
-      return {apply(op, changed)};
+      try {
+        return {apply(op, changed)};
+      } catch (const Error& error) {
+        throw Raised{error.what()};
+      }
     })[0];
   }
   return std::nullopt;
