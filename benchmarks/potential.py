@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import io
 import math
+import statistics
 import time
 from collections.abc import Callable
 
@@ -16,6 +17,7 @@ from torch import Tensor, nn
 
 import relight
 
+ROUNDS = 5
 CUTOFF = 4.5
 ATOMS_PER_VOLUME = 0.08
 SPECIES = 4
@@ -145,7 +147,12 @@ def compare(atoms: int, dtype: torch.dtype, threads: int, clock: Callable[[], fl
     frames = list(distinct.values())
     for frame in frames[:4]:
         torch.testing.assert_close(ours(*frame), theirs(*frame), rtol=1e-3, atol=1e-4)
-    their_time, our_time = (milliseconds(model, frames[4:], clock) for model in (theirs, ours))
+    # They take turns, so that noise hits both.
+    rounds = [
+        [milliseconds(model, frames[4 + turn :: ROUNDS], clock) for model in (theirs, ours)]
+        for turn in range(ROUNDS)
+    ]
+    their_time, our_time = map(statistics.median, zip(*rounds, strict=True))
     print(
         f"{atoms:5} atoms {frames[0][3].size(1):6} edges  {dtype}  TorchScript {their_time:7.2f} ms  "
         f"Relight {our_time:7.2f} ms  {their_time / our_time:.2f}x"
