@@ -115,8 +115,8 @@ class Schedule {
         .first_query = first,
         .queries = first_query(number + 1) - first,
         .query = data_.query + offset_of(attention_.query, index) + first * attention_.query.row_stride,
-        .key = data_.key + offset_of(attention_.key, index),
-        .value = data_.value + offset_of(attention_.value, index),
+        .key = attention_.keys ? data_.key + offset_of(attention_.key, index) : nullptr,
+        .value = attention_.keys ? data_.value + offset_of(attention_.value, index) : nullptr,
         .output = data_.output + offset_of(attention_.output, index) + first * attention_.output.row_stride,
         .workspace = workspace.floats()};
     block.bias = bias_for(block, index, workspace);
