@@ -1,5 +1,6 @@
 #include "lazy/dataflow.h"
 
+#include "autodiff/tape.h"
 #include "base/convert.h"
 #include "lazy/sync.h"
 #include "ops/rules.h"
@@ -54,20 +55,6 @@ bool is_detached(const Array& array) {
   }
   return false;
 }
-
-// Sets whether gradients are recorded, while it lives.
-class Recording {
- public:
-  Recording(Dataflow& dataflow, bool records)
-      : flag_(dataflow.records_gradients), outer_(std::exchange(flag_, records)) {}
-  Recording(const Recording&) = delete;
-  Recording& operator=(const Recording&) = delete;
-  ~Recording() { flag_ = outer_; }
-
- private:
-  bool& flag_;
-  bool outer_;
-};
 
 }  // namespace
 
@@ -152,7 +139,8 @@ Holder Dataflow::replayed(const Contents& contents, const ViewStep* view) {
   if (!view) return contents.holder;
   Values arguments = view->arguments;
   arguments[0] = make_array(replayed(contents, view->earlier.get()));
-  const Recording recording(*this, hidden_writes_keep_history ? view->records_gradients : records_gradients);
+  const autodiff::Override mode(records_gradients,
+                                hidden_writes_keep_history ? view->records_gradients : records_gradients);
   return emit(*view->op, arguments, contents.whole.dtype, view->sizes);
 }
 
@@ -309,7 +297,7 @@ void Dataflow::write(const Value& target_value, const Value& source) {
 Holder Dataflow::with_history(const Holder& value, const Holder& earlier) {
   static const ops::Operator& as_rewritten = ops::table().get("relight::as_rewritten");
   static const ops::Operator& detach = ops::table().get("aten::detach");
-  const Recording recording(*this, true);
+  const autodiff::Override mode(records_gradients, true);
   const Holder elements = emit(detach, {borrowed(value)}, value->dtype, value->sizes);
   return emit(as_rewritten, {borrowed(elements), borrowed(earlier)}, value->dtype, value->sizes);
 }

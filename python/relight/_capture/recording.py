@@ -61,7 +61,7 @@ class Recording:
             define(slots, make_view(function, *arguments, grad_enabled))
         return [values[number] for number in self.outputs]
 
-    @property
+    @functools.cached_property
     def whole(self) -> Part:
         return Part(frozenset(range(len(self.outputs))), frozenset(range(len(self.inputs))))
 

@@ -79,7 +79,6 @@ void add_determinant(RuleTable& table) {
 }
 
 void add_solutions(RuleTable& table) {
-  table.rule("relight::as_rewritten", {{"earlier", "grad"}});
   // Among matrices of the same rank (Golub and Pereyra, 1973).
   table.rule("relight::as_pseudo_inverse", {{"A", R"(
       left = torch.matmul(torch.matmul(grad.mT, result), result.mT)

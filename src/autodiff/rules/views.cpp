@@ -58,6 +58,7 @@ void add_joins(RuleTable& table) {
 
 void add_view_rules(RuleTable& table) {
   table.rule("alias expand", {{"self", "grad"}});
+  table.rule("relight::as_rewritten", {{"earlier", "grad"}});
   table.rule("view squeeze", {{"self", "grad.reshape(self_sizes)"}});
   table.rule("unsqueeze", {{"self", "grad.squeeze(dim)"}});
   table.rule("transpose.int", {{"self", "grad.transpose(dim0, dim1)"}});

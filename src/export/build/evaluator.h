@@ -106,7 +106,6 @@ class Evaluator : public passes::Walker, private autodiff::Driver {
 
   // operators.cpp
   Value apply_core(const ops::Operator& op, const Values& arguments) override;
-  std::optional<Value> settle_flag(const ops::Operator& op, const Values& arguments);
   std::optional<Value> settle_arguments(const ops::Operator& op, const Values& arguments);
   Value expand(const ops::Operator& op, const Values& arguments);
   std::optional<Value> keep(const ops::Operator& op, const Values& arguments, const Value& result,

@@ -44,6 +44,16 @@ bool is_size_of_any(Dim size, const Values& arguments) {
   });
 }
 
+// A flag that varies picks what an operator computes, as attention's `is_causal` does. None if there is none.
+Value varying_flag(const ops::Operator& op, const Values& arguments) {
+  if (op.form == OperatorForm::Function || arguments.empty() || !tensor_in(arguments[0])) return {};
+  for (size_t i = 0; i < std::min(arguments.size(), op.parameters.size()); ++i) {
+    if (op.parameters[i].type->is(TypeKind::Bool) && arguments[i].capsule<NumberStandIn>())
+      return arguments[i];
+  }
+  return {};
+}
+
 }  // namespace
 
 Value Evaluator::apply(const ops::Operator& op, const Values& arguments) {
@@ -64,24 +74,6 @@ Value Evaluator::run(const ops::Operator& op, const Values& arguments) {
   return op.form == OperatorForm::Composite ? expand(op, arguments) : apply_core(op, arguments);
 }
 
-// An operator's flag picks what it computes, as attention's `is_causal` does.
-std::optional<Value> Evaluator::settle_flag(const ops::Operator& op, const Values& arguments) {
-  if (op.form == OperatorForm::Function || arguments.empty() || !tensor_in(arguments[0])) return std::nullopt;
-  for (size_t i = 0; i < std::min(arguments.size(), op.parameters.size()); ++i) {
-    if (!op.parameters[i].type->is(TypeKind::Bool) || !arguments[i].capsule<NumberStandIn>()) continue;
-    return fork(arguments[i], [&](bool flag) -> Values {
-      Values changed = arguments;
-      changed[i] = flag;
-      try {
-        return {apply(op, changed)};
-      } catch (const Error& error) {
-        throw Raised{error.what()};
-      }
-    })[0];
-  }
-  return std::nullopt;
-}
-
 // An argument that is one of two quite different things makes a branch.
 std::optional<Value> Evaluator::settle_arguments(const ops::Operator& op, const Values& arguments) {
   Value unsettled;
@@ -97,7 +89,8 @@ std::optional<Value> Evaluator::settle_arguments(const ops::Operator& op, const 
       if (part.capsule<MaybeNone>() || (tensor_in(part) && tensor_in(part)->may_be_blank)) unsettled = part;
     });
   }
-  if (unsettled.is_none()) return settle_flag(op, arguments);
+  if (unsettled.is_none()) unsettled = varying_flag(op, arguments);
+  if (unsettled.is_none()) return std::nullopt;
   const auto apply_to = [&](const Value& settled, bool may_fail) -> Values {
     Values changed;
     for (const Value& argument : arguments) changed.push_back(replaced(argument, unsettled, settled));
@@ -108,6 +101,8 @@ std::optional<Value> Evaluator::settle_arguments(const ops::Operator& op, const 
       throw;
     }
   };
+  if (unsettled.capsule<NumberStandIn>())
+    return fork(unsettled, [&](bool flag) { return apply_to(flag, true); })[0];
   if (const auto* optional = unsettled.capsule<MaybeNone>())
     return fork(optional->is_set,
                 [&](bool is_set) { return apply_to(is_set ? optional->contents : Value(), !is_set); })[0];

@@ -29,9 +29,9 @@ void declare_recorded_gradients(Table& table) {
           "return torch.select_scatter(grad_output.new_zeros(input_sizes), grad_output, dim, index)");
 }
 
-// Each copies a result that was computed from the other arguments. It is an operator for its gradient rule,
-// which holds where those of the steps fail, as at a singular matrix.
-void declare_solved(Table& table) {
+// Each copies `value`, and is an operator for its gradient rule. A solver's holds where those of its steps
+// fail, as at a singular matrix. as_rewritten's leads past a write that autograd must not see.
+void declare_copies_with_rules(Table& table) {
   const Rule same = [](Args args) -> Specs { return TensorSpec(args.spec(0).dtype, args.spec(0).sizes); };
   const Binder copy = [](Args args, Outputs outputs, Steps& steps) {
     steps.copy(args.tensor(0), outputs[0]);
@@ -70,7 +70,7 @@ void declare_autograd(Table& table) {
       "relight::embedding_table(Tensor(a) weight, Tensor indices, int padding_idx, bool scale_grad_by_freq) -> Tensor(a)",
       [](Args args) { return args.spec(0); });
   declare_recorded_gradients(table);
-  declare_solved(table);
+  declare_copies_with_rules(table);
 }
 
 }  // namespace rl::ops
