@@ -111,7 +111,8 @@ Dim ShapeContext::product(Dim a, Dim b) {
 // Divides exactly where the divisor is one term that goes into every term of `a`, a constant apart.
 Dim ShapeContext::quotient(Dim a, Dim b) {
   if (a.same_as(b)) return 1;
-  const int64_t hint = floored_quotient(a.hint_, b.hint_);
+  // A judge may have found the divisor to be other than its hint of 0.
+  const int64_t hint = b.hint_ == 0 ? 0 : floored_quotient(a.hint_, b.hint_);
   const auto unsimplified = [&] { return atom({Atom::Kind::Quotient, 0, a, b}, hint); };
   const Terms divisor = terms_of(b);
   if (divisor.size() != 1) return unsimplified();

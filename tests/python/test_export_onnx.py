@@ -59,6 +59,22 @@ def test_sizes_that_differ_or_are_named_stay_symbolic(tmp_path):
     assert shape_of(exported.model.graph.output[0]) == ["batch", 2]
 
 
+class Frames(nn.Module):
+    def __init__(self, stride):
+        super().__init__()
+        self.cut = nn.Conv1d(1, 6, stride, stride)
+
+    def forward(self, x):
+        frames = self.cut(x).transpose(1, 2).contiguous()
+        return frames.view(frames.size(0), frames.size(1), -1, 2).sum(1) / frames.size(1)
+
+
+@pytest.mark.parametrize("stride", [100, 200, 320, 1000])
+def test_a_varying_length_that_a_large_stride_shrinks(tmp_path, stride):
+    first, second, *unseen = [(torch.randn(1, 1, frames * stride + 7),) for frames in (5, 3, 1, 2, 9)]
+    assert_exports(Frames(stride), tmp_path, [first, second], unseen)
+
+
 @pytest.mark.parametrize("opset", [18, 20, 23, 28])
 def test_the_user_chooses_the_opset(tmp_path, opset):
     module = nn.Sequential(nn.GELU(), nn.RMSNorm(7), nn.MaxPool2d(2, 2, 1, ceil_mode=True), nn.LayerNorm(4))
