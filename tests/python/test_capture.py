@@ -8,6 +8,7 @@ import gc
 import sys
 import threading
 import traceback
+import types
 import warnings
 import weakref
 
@@ -86,6 +87,8 @@ EXPRESSIONS = [
     "torch.cat([x, x]), torch.stack((x, x), dim=-1), torch.ops.aten.add.Tensor(x, x), torch.linalg.norm(x)",
     "x.shape[1:] + (1,), x.size(0), x.ndim, x.numel(), x.stride(), x.t().is_contiguous(), "
     "x.is_floating_point()",
+    "torch.tensor([]), torch.tensor((), dtype=torch.bool), i.new_tensor([]), x.type(torch.int32), "
+    "i.type(dtype=x.dtype)",
 ]
 
 
@@ -452,6 +455,15 @@ def test_tensors_inside_an_argument_become_inputs():
         scale: int
 
     module = relight.capture(lambda batch: batch.values * batch.scale).to_module(Batch(torch.ones(2), 3))
+    assert_close(module(torch.arange(2.0)), torch.tensor([0.0, 3.0]))
+
+
+def test_an_argument_may_link_to_objects_that_all_link_to_one_another():
+    nodes = [types.SimpleNamespace() for _ in range(30)]
+    for node in nodes:
+        node.neighbours = nodes[:]
+    nodes[-1].values = torch.ones(2)
+    module = relight.capture(lambda node: node.neighbours[-1].values * 3).to_module(nodes[0])
     assert_close(module(torch.arange(2.0)), torch.tensor([0.0, 3.0]))
 
 

@@ -112,13 +112,17 @@ def _members(value: Any) -> Iterable[Any] | None:
     return vars(value).values() if hasattr(value, "__dict__") else None
 
 
-def _leaves(value: Any, owners: tuple[int, ...] = ()) -> Iterator[Any]:
-    members = _members(value)
-    if members is None:
-        yield value
-    elif id(value) not in owners:
-        for member in members:
-            yield from _leaves(member, (*owners, id(value)))
+def _leaves(root: Any) -> Iterator[Any]:
+    """Depth first, and through each container once, since objects may link to one another."""
+    pending, entered = [root], {}
+    while pending:
+        value = pending.pop()
+        members = _members(value)
+        if members is None:
+            yield value
+        elif id(value) not in entered:
+            entered[id(value)] = value
+            pending += reversed([*members])
 
 
 def _is_tensor(value: object) -> bool:

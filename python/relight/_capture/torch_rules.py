@@ -33,7 +33,7 @@ _LEFT_TO_PYTORCH = {
     *("conj", "_conj", "adjoint", "resolve_conj", "resolve_neg"),
     *("as_strided", "as_strided_", "as_strided_copy"),
     *("requires_grad_", "detach_", "backward", "cuda", "to_dense", "to_mkldnn", "storage_offset", "values"),
-    *("item", "tolist", "numpy", "data_ptr", "type", "is_nonzero", "retain_grad", "new", "dequantize"),
+    *("item", "tolist", "numpy", "data_ptr", "is_nonzero", "retain_grad", "new", "dequantize"),
 }
 _TAKE_VARYING_NUMBERS = {f"{name}{end}" for name in ("add", "sub", "rsub", "mul", "div") for end in ("", "_")}
 _RESULT_TYPES: dict[str, Callable[[Any], Any]] = {
@@ -100,6 +100,10 @@ def _cast(dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
     return lambda tensor: tensor.to(dtype)
 
 
+def _type(tensor: Tensor, dtype: object = None, non_blocking: bool = False) -> Tensor:
+    return tensor.to(dtype) if type(dtype) is torch.dtype else give_up("it calls Tensor.type without a dtype")
+
+
 def _dtype(tensor: Tensor) -> torch.dtype:
     return torch.result_type(tensor, tensor)
 
@@ -121,6 +125,8 @@ def _as(kind: type, data: Any) -> Any:
 def _literal(data: Any, **options: Any) -> Any:
     """The table takes a list of one type of number."""
     kinds = _number_types(data)
+    if not kinds and len(data) == 0:
+        return torch.zeros(0, **options)
     if not kinds or not kinds <= {bool, int, float}:
         give_up("it makes a tensor from something other than Python's numbers")
     return _tensor(data if len(kinds) == 1 else _as(float if float in kinds else int, data), **options)
@@ -196,6 +202,7 @@ def _add_attributes() -> None:
         "nelement": lambda x: x.numel(),
         "itemsize": lambda x: x.element_size(),
         "dtype": _dtype,
+        "type": _type,
         "device": _constant(_CPU),
         "layout": _constant(torch.strided),
         "is_cpu": _constant(True),
