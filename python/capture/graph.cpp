@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "lazy.h"
 #include "tensors.h"
 #include "values.h"
 
@@ -55,10 +56,17 @@ Py result_of(const Value& value) {
   return is_empty ? result.attr("clone")() : result;
 }
 
-Pys results_of(const std::vector<Value>& items, size_t count) {
+// A graph with no lazy input gives ordinary tensors.
+Py lazy_result_of(const Value& value) {
+  if (lazy::is_array(value)) return to_python(value, Arrays::Numpy).ptr();
+  return to_python(without_gil([&] { return lazy::Array(value.to_tensor()); })).ptr();
+}
+
+Pys results_of(const std::vector<Value>& items, size_t count, bool is_lazy = false) {
   Pys results;
   try {
-    for (size_t i = 0; i < count; ++i) results.push_back(result_of(items[i]));
+    for (size_t i = 0; i < count; ++i)
+      results.push_back(is_lazy ? lazy_result_of(items[i]) : result_of(items[i]));
   } catch (nb::python_error& error) {
     error.restore();
     throw Raised::fetch();
@@ -88,7 +96,8 @@ Graph::Graph(std::shared_ptr<const detail::capture::Recorder> recorder, std::vec
       inputs_(std::move(inputs)),
       outputs_(std::move(outputs)),
       options_{.threads = is_lazy ? 0 : static_cast<int>(GLUE("thread_count")().to_int())},
-      module_(recorder_->module(outputs_, options_)) {
+      module_(recorder_->module(outputs_, options_)),
+      is_lazy_(is_lazy) {
   for (const size_t output : outputs_) is_differentiable_ |= recorder_->variable(output).form.requires_grad;
 }
 
@@ -117,7 +126,7 @@ Pys Graph::forward(const Pys& arguments) {
     values.push_back(value_of(inputs_[i], arguments[i]));
     if (inputs_[i].is_written) written.push_back(arguments[i]);
   }
-  if (written.empty()) return results_of(call_without_gil(module_, values), outputs_.size());
+  if (written.empty()) return results_of(call_without_gil(module_, values), outputs_.size(), is_lazy_);
   // A failing graph may have done some of its writes, and Python is about to do them all again.
   const Py targets = tuple_of(written);
   const Py saved = GLUE("save_tensors")(targets);

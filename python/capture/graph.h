@@ -69,6 +69,7 @@ class Graph : public std::enable_shared_from_this<Graph> {
   bool is_differentiable_ = false;
   Options options_;
   Module module_;
+  bool is_lazy_;
   std::map<std::vector<size_t>, Module> gradient_modules_;  // by the outputs that have a gradient
 };
 

@@ -28,7 +28,7 @@ class Floor {
 
 }  // namespace
 
-std::string name_of(const Py& object) { return GLUE("shown")(object).text(); }
+std::string name_of(const Py& object) { return GLUE("shown")(object, NAME("a")).text(); }
 
 Tracer::Tracer(TraceContext& context, const Frames& start, Program& guards)
     : context(context), guards(guards) {

@@ -59,13 +59,42 @@ def test_generated_programs_on_lazy_arrays():
     assert sum(capture_programs.check(seed, lazy.array) for seed in range(100, 120)) > 20
 
 
+LAZY_EXPRESSIONS = [
+    "x + x, 2 - x, x * i, 1 / (1 + x.exp()), x // 0.3, 2**x, i % 2, i << 1, x > 0, (i == 2) | (x < 0)",
+    "x.T.reshape(-1), x[:, ::-1].flatten(), x[..., None], x[:, i[0]], x @ x.T, lazy.stack([x, x * 2])",
+    "x.astype('float64'), i.mean(), x.std(0), x.prod((0, 1)), x.max(1, keepdims=True), x.stop_grad() * x",
+    "lazy.zeros(3), lazy.arange(3)",
+    "lazy.ones(3), lazy.full(3, 2.0) * x",
+]
+
+
+@pytest.mark.parametrize("expression", LAZY_EXPRESSIONS)
+def test_lazy_expressions_are_one_graph(expression):
+    function = eval(f"lambda x, i: ({expression})")
+    x, i = lazy.array(torch.randn(2, 3)), lazy.array([[1, 2, 0], [2, 2, 1]])
+    for got, want in zip(relight.capture(function, fullgraph=True)(x, i), function(x, i), strict=True):
+        assert type(got) is lazy.Array
+        assert_close(got.numpy().copy(), want.numpy().copy())
+        if want.dtype.kind == "f":
+            assert_close(lazy.grad(got, x).tolist(), lazy.grad(want, x).tolist(), rtol=1e-5, atol=1e-6)
+
+
+def test_a_lazy_array_has_no_strides_to_see():
+    def function(x):
+        return x.T.is_contiguous(), x.T.stride(0), x[1].storage_offset()
+
+    assert relight.capture(function)(lazy.zeros((2, 3))) == (True, 2, 0)
+
+
 def test_lazy_arrays_keep_their_gradients_and_writes():
     def function(x, total):
         total += (x * x).sum()
-        return x.relu()[1:] * 3
+        y = x.relu()
+        y[0] = 5
+        return y[1:] * 3
 
     x, total = lazy.array([1.0, 2.0]), lazy.array(1.0)
-    y = relight.capture(function)(x, total)
+    y = relight.capture(function, fullgraph=True)(x, total)
     assert (y.tolist(), total.item()) == ([6], 6)
     assert lazy.grad(y.sum() + total, x).tolist() == [2, 7]
 

@@ -9,7 +9,10 @@ import numpy as np
 from relight._capture import objects, tensors
 from relight._capture.rules import FINDERS, Kind, Rule, add
 from relight._native import lazy as native
-from relight.lazy import Array, _operators
+from relight.lazy import Array, _array, _indexing, _operators
+
+# A lazy array is always contiguous, but a graph keeps track of views, and would answer these differently.
+_ABOUT_LAYOUT = ("stride", "contiguous", "storage", "is_set_to")
 
 
 def _form(array: Array) -> Any:
@@ -32,12 +35,24 @@ def _function_by_attribute(operators: Any, name: str) -> Any:
     return _function_or_none(operators, name) or objects.give_up(f"there is no operator {name}")
 
 
+def _astype(array: Array, dtype: Any) -> Any:
+    return _operator("to")(array, dtype=_operators.code_of(dtype))
+
+
+def _reshape(array: Array, *shape: Any) -> Any:
+    return _operator("reshape")(array, _array._listed(shape))
+
+
+def _set_item(array: Array, key: Any, value: Any) -> None:
+    array._rebind(_indexing.put(array, key, value))
+
+
 def _find(subject: Any) -> Rule | None:
     if type(subject) is not native.Operator:
         return None
     name = next((name for name, known in _operators.TABLE.items() if known is subject), "_")
     # On a lazy array, an operator that writes only returns what it would have stored.
-    if name.endswith("_") or name.startswith("relight::"):
+    if name.endswith("_") or name.startswith("relight::") or any(word in name for word in _ABOUT_LAYOUT):
         return None
     return Kind.TENSOR, (name if "::" in name else f"aten::{name}", False, None, False, Array)
 
@@ -59,6 +74,11 @@ def _learn() -> None:
     add(Kind.REPLACE, lambda table, name: _operator(name), type(_operators.TABLE).__missing__)
     add(Kind.REPLACE, _function, _operators.Operators.__getitem__)
     add(Kind.REPLACE, _function_by_attribute, _operators.Operators.__getattr__)
+    add(Kind.REPLACE, _astype, Array.astype)
+    add(Kind.REPLACE, _reshape, Array.reshape)
+    add(Kind.REPLACE, _set_item, Array.__setitem__)
+    for method, in_python in _array.BINARY_METHODS:
+        add(Kind.REPLACE, in_python, method)
     FINDERS.append(_find)
 
 

@@ -31,7 +31,7 @@ def is_atom(value: object) -> bool:
     return type(value) in ATOM_TYPES
 
 
-def shown(value: Any) -> str:
+def shown(value: Any, article: str = "the same") -> str:
     """A short name, for which none of the value's own code runs."""
     if is_atom(value) and not isinstance(value, types.CodeType):
         text = repr(value)
@@ -47,7 +47,9 @@ def shown(value: Any) -> str:
     ):
         name: str = value.__name__ if value.__qualname__.startswith("pybind11") else value.__qualname__
         return name.replace("TensorBase", "Tensor").replace("_VariableFunctionsClass", "torch")
-    return f"the same {type(value).__name__}"
+    if type(value).__module__ == "nanobind":
+        return str(value.__qualname__)
+    return f"{article} {type(value).__name__}"
 
 
 def keys_of(mapping: dict[Any, Any]) -> tuple[Any, ...]:

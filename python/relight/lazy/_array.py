@@ -26,10 +26,24 @@ _AS_IN_NUMPY = ("conj", "diagonal", "ravel", "searchsorted", "swapaxes", "trace"
 _TEMPORARY = 3 if sys.version_info < (3, 14) else 0
 
 
+# Each binary method, which is C++ to save a frame, and the same in Python for relight.capture to follow.
+BINARY_METHODS: list[tuple[Binary, Binary]] = []
+
+
 def _binary(
     name: str, convert: Callable[[Any, Any], Any] = exact_operand, *, swapped: bool = False
 ) -> Binary:
-    return native.binary_method(name, swapped, convert)
+    def in_python(self: Array, given: Any) -> Any:
+        other = convert(given, self)
+        if other is NotImplemented:
+            return other
+        if swapped and isinstance(other, (int, float)) and self.is_floating_point():
+            other = _record("full", (), other, dtype=self._code)
+        return _record(name, other, self) if swapped else _record(name, self, other)
+
+    method = native.binary_method(name, swapped, convert)
+    BINARY_METHODS.append((method, in_python))
+    return method
 
 
 def _product(left: Any, right: Any) -> Any:
@@ -316,8 +330,8 @@ class Array(native.Handle):
     def nonzero(self) -> tuple[Array, ...]:
         return tuple(TABLE["nonzero_numpy"](self))
 
-    def argsort(self, axis: int = -1) -> Array:
-        return _record("argsort", self, dim=axis, stable=True)
+    def argsort(self, axis: int | None = -1) -> Array:
+        return self.flatten().argsort() if axis is None else _record("argsort", self, dim=axis, stable=True)
 
     def cumsum(self, axis: int | None = None) -> Array:
         return _record("cumsum", self.flatten(), 0) if axis is None else _record("cumsum", self, axis)
@@ -349,10 +363,13 @@ class Array(native.Handle):
     def std(self, axis: Axis = None, *, ddof: int = 0, keepdims: bool = False) -> Array:
         return self._floating()._reduced("std", axis, keepdims, correction=ddof)
 
-    def prod(self, axis: int | None = None, *, keepdims: bool = False) -> Array:
-        if axis is not None:
-            return _record("prod", self, axis, keepdims)
-        return _record("prod", self).reshape([1] * self.ndim if keepdims else [])
+    def prod(self, axis: Axis = None, *, keepdims: bool = False) -> Array:
+        if axis is None:
+            return _record("prod", self).reshape([1] * self.ndim if keepdims else [])
+        product = _record("prod", _record("unsqueeze", self, 0), 0, False)  # which widens integers
+        for each in _indexing.shape_of(axis):
+            product = _record("prod", product, each, True)
+        return product if keepdims else product.squeeze(axis)
 
     def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Array:
         return _record("argmax", self._ordered(), axis, keepdims)

@@ -14,7 +14,9 @@ from relight.lazy._operators import DTYPES, TABLE, code_of
 if TYPE_CHECKING:
     from relight.lazy._array import Array
 
-_LIMITS = {code: np.iinfo(dtype) for code, dtype in DTYPES.items() if "int" in str(dtype)}
+_LIMITS = {
+    code: (np.iinfo(dtype).min, np.iinfo(dtype).max) for code, dtype in DTYPES.items() if "int" in str(dtype)
+}
 
 
 def array(source: Any, dtype: Any = None) -> Array:
@@ -59,7 +61,7 @@ def comparand(other: Any, partner: Array) -> Any:
 def _fits(number: Any, partner: Array) -> bool:
     """False for an int that PyTorch's operators would wrap around."""
     limits = _LIMITS.get(partner._code) if type(number) is int else None
-    return limits is None or limits.min <= number <= limits.max
+    return limits is None or limits[0] <= number <= limits[1]
 
 
 def _recorded(source: Any, is_double: bool) -> object:
@@ -85,6 +87,8 @@ def _holds_array(source: Any) -> bool:
 def _holds_double(source: Any) -> bool:
     if isinstance(source, (list, tuple)):
         return any(map(_holds_double, source))
+    if isinstance(source, native.Handle):
+        return source._code in (code_of("float64"), code_of("complex128"))
     return getattr(source, "dtype", None) in (np.float64, np.complex128)
 
 
