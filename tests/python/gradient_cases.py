@@ -59,6 +59,7 @@ CASES = {
         (f"a[{INDEX}] * a[:, {INDEX}].sum() * a[a > 0.5].sum()", [M]),
         (f"a.gather(0, {PLACES}) + a.index_select(0, {INDEX})[:2]", [M]),
         (f"a.index_add(0, {INDEX}, b * b)", [M, M]),
+        (f"a.index_fill(0, {INDEX}, b.sum())", [M, V]),
         (f"a.scatter(0, {PLACES}[:1], b)", [M, (1, 4)]),
         *[
             (f"a.scatter_reduce(0, {PLACES}, b, '{how}', include_self={own})", [M, (2, 4)])

@@ -239,9 +239,12 @@ void declare_flat_indexing(Table& table) {
                  R"(
     if index.dim() > 1 or value.dim() != 0:
         raise RuntimeError("expected a vector of indices and a 0-d value, found {} and {}".format(index.size(), value.size()))
-    rows = torch.atleast_1d(self).transpose(0, dim)
-    filled = ops.relight.index_put(rows, ops.relight.as_optionals([index]), value.to(self.dtype), False)
-    return filled.transpose(0, dim).view_as(self))")
+    columns = torch.atleast_1d(self).transpose(-1, dim)
+    # Through a mask, so that an index which repeats counts once in the value's gradient.
+    none = torch.zeros([columns.size(-1)], dtype=11)
+    chosen = ops.relight.index_put(none, ops.relight.as_optionals([index]), none.new_ones([]), False)
+    filled = torch.where(chosen, value.to(self.dtype), columns).transpose(-1, dim)
+    return ops.relight.laid_out_like(filled.view_as(self), self))")
       .in_place();
   table
       .composite("aten::index_fill.int_Scalar(Tensor self, int dim, Tensor index, Scalar value) -> Tensor",
