@@ -16,36 +16,20 @@ using namespace nb::literals;
 PyObject* stopped_class = nullptr;  // the module owns it
 unsigned long main_thread = 0;
 
-// What a signal's handler raised, on its way through the model's frames.
-struct SignalRaised {
-  std::shared_ptr<nb::python_error> error;
-};
-
 void run_signal_handlers() {
   const GilHeld gil;
   if (PyErr_CheckSignals() != 0) throw SignalRaised{std::make_shared<nb::python_error>()};
 }
 
-void translate_stop(const std::exception_ptr& exception, void* /*payload*/) {
-  try {
-    std::rethrow_exception(exception);
-  } catch (const SignalRaised& raised) {
-    raised.error->restore();
-  } catch (const Stopped& stopped) {
-    constexpr const char* kReasons[] = {"timeout", "memory", "cancelled"};
-    const nb::object error = nb::handle(stopped_class)(decoded(stopped.what()));
-    error.attr("reason") = kReasons[static_cast<size_t>(stopped.reason())];
-    PyErr_SetObject(stopped_class, error.ptr());
-  }
-}
-
 // Any number of threads may be inside `with` blocks of one of these.
 class BlockLimits {
  public:
-  BlockLimits(std::optional<double> timeout, std::optional<int64_t> memory) {
-    if (memory && *memory < 0) throw Error("memory must be zero or more, got " + std::to_string(*memory));
+  BlockLimits(std::optional<double> timeout, std::optional<double> memory) {
+    constexpr double kMostBytes = 0x1p62;
+    if (memory && !(*memory >= 0))
+      throw Error("memory must be zero or more, got " + printed(nb::float_(*memory)));
     if (timeout) limits_.timeout = std::chrono::duration<double>(*timeout);
-    limits_.memory = memory;
+    if (memory) limits_.memory = static_cast<size_t>(std::min(*memory, kMostBytes));
     limits_.cancel = cancelled_.get();
     const LimitScope checked(limits_);
   }
@@ -87,6 +71,19 @@ void find_main_thread() {
 
 }  // namespace
 
+void raise_stop(const std::exception_ptr& exception) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const SignalRaised& raised) {
+    raised.error->restore();
+  } catch (const Stopped& stopped) {
+    constexpr const char* kReasons[] = {"timeout", "memory", "cancelled"};
+    const nb::object error = nb::handle(stopped_class)(decoded(stopped.what()));
+    error.attr("reason") = kReasons[static_cast<size_t>(stopped.reason())];
+    PyErr_SetObject(stopped_class, error.ptr());
+  }
+}
+
 SignalPoll signal_poll() {
   return PyThread_get_thread_ident() == main_thread ? run_signal_handlers : nullptr;
 }
@@ -98,12 +95,13 @@ void bind_limits(nb::module_& module) {
       module.attr("Error").ptr(), nullptr);
   if (!stopped_class) throw nb::python_error();
   module.attr("Stopped") = nb::steal(stopped_class);
-  nb::register_exception_translator(translate_stop);
+  nb::register_exception_translator(
+      [](const std::exception_ptr& exception, void*) { raise_stop(exception); });
 
   nb::class_<BlockLimits>(module, "Limits",
                           "Bounds what this thread asks of Relight inside a `with` block: `timeout` in "
                           "seconds from the block's start, and `memory` in bytes.")
-      .def(nb::init<std::optional<double>, std::optional<int64_t>>(), nb::kw_only(), "timeout"_a = nb::none(),
+      .def(nb::init<std::optional<double>, std::optional<double>>(), nb::kw_only(), "timeout"_a = nb::none(),
            "memory"_a = nb::none())
       .def("cancel", &BlockLimits::cancel, "Stops the work in its blocks, now and later, from any thread.")
       .def("__enter__",

@@ -1,5 +1,8 @@
 #include "captured.h"
 
+#include "relight/limits.h"
+#include "stopping.h"
+
 namespace relight::python::capture {
 namespace {
 
@@ -13,6 +16,12 @@ void run_as_python(RealMachine& machine) {
     machine.step();
   } while (machine.frames.size() == depth &&
            !machine.frames.back().code->starts_segment[machine.frames.back().pc]);
+}
+
+// The program's own handlers must see the limit or the Ctrl-C that is being caught.
+void unwind_for_stop(RealMachine& machine) {
+  raise_stop(std::current_exception());
+  machine.unwind(Raised::fetch());
 }
 
 Py line_tuple(const detail::capture::SourceLine& line) {
@@ -99,6 +108,10 @@ void Captured::advance(RealMachine& machine, bool& is_whole) {
     return machine.unwind(raised);
   } catch (const Interrupted& interrupted) {
     return machine.unwind(interrupted.raised);
+  } catch (const Stopped&) {
+    return unwind_for_stop(machine);
+  } catch (const SignalRaised&) {
+    return unwind_for_stop(machine);
   }
   registers.clear();
   if (!segment) return run_as_python(machine);

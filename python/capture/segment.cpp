@@ -1,5 +1,6 @@
 #include "segment.h"
 
+#include "relight/limits.h"
 #include "tensors.h"
 
 namespace relight::python::capture {
@@ -75,6 +76,8 @@ class Attempts {
       names_line_ &= stop_.has_value();
       limit_ = value.step;
       needs_python_ = value.needs_python;
+    } catch (const Stopped&) {
+      throw;
     } catch (const Error& error) {
       stop_ = {{error.what()}, tracer.blamed_line()};
       limit_ = 0;
@@ -192,6 +195,8 @@ bool Segment::run(Pys registers, Machine& machine) {
   try {
     const Pys results = graph ? graph->run(registers) : Pys();
     for (size_t i = 0; i < results.size(); ++i) registers[outputs[i]] = results[i];
+  } catch (const Stopped&) {
+    throw;
   } catch (const Error& error) {
     failure = error.what();
     return false;

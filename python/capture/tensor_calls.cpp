@@ -1,4 +1,5 @@
 // Calls on tensors become operators of the recorder.
+#include "relight/limits.h"
 #include "tensors.h"
 #include "tracer.h"
 
@@ -195,6 +196,8 @@ Term Tracer::record(const detail::capture::Call& call) {
     return recorder->record(call);
   } catch (const detail::capture::MissingGradient& error) {
     throw Break{error.what(), Break::Sort::NoGradient};
+  } catch (const Stopped&) {
+    throw;
   } catch (const Error& error) {
     refuse(error.what());
   }

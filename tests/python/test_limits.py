@@ -141,6 +141,27 @@ def test_loading_is_limited_too():
         relight.load(archive)
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="capture needs Python 3.11")
+@pytest.mark.parametrize("is_warm", [False, True])
+@pytest.mark.parametrize("reason", ["timeout", "memory"])
+def test_limits_reach_a_captured_call_and_its_handlers(reason, is_warm):
+    def function(x, log):
+        try:
+            print(end="")  # a break, so that the graph starts inside the block
+            return x.repeat(MEGABYTE) * 2
+        finally:
+            log.append("left")
+
+    captured, x, log = relight.capture(function), torch.ones(2), []
+    if is_warm:
+        captured(x, [])
+    with stops(reason, None), relight.Limits(**{"timeout": 0} if reason == "timeout" else {"memory": 1e6}):
+        captured(x, log)
+    assert log == ["left"]
+    assert torch.equal(captured(x, []), function(x, []))
+    assert captured.explain().startswith("1 graph, 1 break")
+
+
 @pytest.mark.parametrize("limits", [{"timeout": -1}, {"timeout": float("nan")}, {"memory": -1}])
 def test_wrong_limits(limits):
     with pytest.raises(relight.Error, match="zero or more"):
@@ -173,6 +194,7 @@ for source in {[source_of(ENDLESS[case]) for case in ("an empty loop", "tensors"
         (["--memory", "1MB"], 1, "error: over the memory limit of 1000000 bytes"),
         (["--memory", "lots"], 2, "--memory"),
         (["--timeout=-1"], 2, "--timeout"),
+        (["--timeout", "2s"], 2, "--timeout: expected a number that is zero or more, got 2s"),
     ],
 )
 def test_the_commands_flags(tmp_path, flags, status, message):
