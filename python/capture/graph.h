@@ -12,6 +12,7 @@ namespace relight::python::capture {
 // A weight's elements, in memory where plans may fold and pack them.
 struct WeightCopy {
   std::optional<Tensor> tensor;
+  std::optional<int64_t> version;  // of a frozen weight, when it was copied
   int changes = 0;
 };
 
@@ -31,7 +32,7 @@ class Graph : public std::enable_shared_from_this<Graph> {
     enum class Use : uint8_t {
       Borrowed,
       Compared,  // through a copy, if that still equals it
-      Frozen,    // through a copy
+      Frozen,    // through a copy, until PyTorch counts a write
       Number,
       Lazy,
     };

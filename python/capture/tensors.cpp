@@ -54,6 +54,8 @@ bool has_form(const Py& tensor, const Form& form) { return form_of(tensor) == fo
 
 void* address_of(const Py& tensor) { return PyLong_AsVoidPtr(ask(tensor, NAME("data_ptr"))); }
 
+int64_t version_of(const Py& tensor) { return get(tensor, NAME("_version")).to_int(); }
+
 Tensor borrow(const Py& tensor, const Form& form) {
   void* address = address_of(tensor);
   if (!address && std::ranges::count(form.sizes, 0) == 0) throw Error("a tensor has no memory");

@@ -13,6 +13,8 @@ bool is_lazy(PyTypeObject* type);
 std::optional<Form> form_of(const Py& tensor);
 bool has_form(const Py& tensor, const Form& form);
 void* address_of(const Py& tensor);
+// PyTorch's count of the writes to it, which misses those through .data. Not for an inference tensor.
+int64_t version_of(const Py& tensor);
 // The caller keeps the torch tensor alive.
 Tensor borrow(const Py& tensor, const Form& form);
 

@@ -303,6 +303,23 @@ def test_frozen_models_follow_shapes_and_run_no_pytorch_kernel():
     assert counts(captured) == (2, 0)
 
 
+@pytest.mark.parametrize("change", ["parameter", "state dict"])
+def test_a_frozen_model_sees_the_writes_that_pytorch_counts(change):
+    net, x = small_net(), images()
+    captured = relight.capture(net, fullgraph=True, freeze=True)
+    for _ in range(5):
+        assert_close(captured(x), net(x))
+        CHANGES[change](net)
+
+
+def test_weights_made_in_inference_mode_can_be_frozen():
+    with torch.inference_mode():
+        net, x = small_net(), images()
+        captured = relight.capture(net, fullgraph=True, freeze=True)
+        assert_close([captured(x), captured(x)], [net(x)] * 2)
+    assert "failure" not in captured.explain()
+
+
 def test_counters_logs_and_changing_floats_need_no_new_capture():
     class Counting(nn.Module):
         def __init__(self):
