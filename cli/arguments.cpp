@@ -175,7 +175,11 @@ std::pair<std::string, std::string> split_keyword(const std::string& word) {
   return {word.substr(0, equals), word.substr(equals + 1)};
 }
 
-bool is_structured(std::string_view word) { return word.find_first_of("[({\"'") == 0; }
+bool is_structured(std::string_view word) {
+  std::error_code ignored;
+  return word.find_first_of("[({\"'") == 0 &&
+         (word.find_last_of("])}\"'") == word.size() - 1 || !std::filesystem::exists(word, ignored));
+}
 
 std::string_view without_grad(std::string_view word) {
   constexpr std::string_view kGrad = "+grad";

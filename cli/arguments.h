@@ -15,7 +15,7 @@ std::vector<std::filesystem::path> files_named_in(const std::string& word);
 
 // NAME=VALUE
 std::pair<std::string, std::string> split_keyword(const std::string& word);
-// Whether it starts with a bracket or a quote.
+// Whether it starts with a bracket or a quote, and is no path such as "(old) x.npy".
 bool is_structured(std::string_view word);
 // "x.npy" for x.npy+grad.
 std::string_view without_grad(std::string_view word);

@@ -31,6 +31,13 @@ std::vector<std::string> arguments_of(const CLI::App& command) {
   return words;
 }
 
+// CLI11's own check prints the largest double.
+std::string check_not_negative(const std::string& word) {
+  double number = 0;
+  const bool fits = CLI::detail::lexical_cast(word, number) && number >= 0;
+  return fits ? "" : "expected a number that is zero or more, got " + word;
+}
+
 // To add a command, give it a member function here and a file of its own for its work.
 class CommandLine {
  public:
@@ -95,11 +102,11 @@ class CommandLine {
         .add_option_function<double>(
             "--timeout", [this](double seconds) { call_.timeout = std::chrono::duration<double>(seconds); },
             "Fail after so many seconds; for run, of loading or of one input")
-        ->check(CLI::NonNegativeNumber);
+        ->check(check_not_negative);
     command
         .add_option_function<size_t>(
             "--memory", [this](size_t bytes) { memory_ = bytes; },
-            "Fail if the model needs more memory than this, such as 500MB or 2GiB")
+            "Fail if the model needs more memory than this: a whole number, such as 1500MB or 2GiB")
         ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true));
   }
 
@@ -152,9 +159,9 @@ class CommandLine {
     add_interpret(command);
     add_json(command);
     command.add_option("--rtol", observing_.tolerances.rtol, "The relative tolerance (default: 0.001)")
-        ->check(CLI::NonNegativeNumber);
+        ->check(check_not_negative);
     command.add_option("--atol", observing_.tolerances.atol, "The absolute tolerance (default: 0.001)")
-        ->check(CLI::NonNegativeNumber);
+        ->check(check_not_negative);
   }
 
   void add_inspect() {
@@ -188,6 +195,7 @@ class CommandLine {
     CLI::App& command =
         add("export", "Write PyTorch source, ONNX or the layer graph; put + between two examples",
             [this] { return export_to(call_, exporting_); });
+    command.get_option("--method")->group("");  // which hides it: only forward is exported
     command.add_option("output", exporting_.output, "NAME.py, NAME.onnx or NAME.json")
         ->required()
         ->check([](const std::string& path) {
@@ -202,7 +210,7 @@ class CommandLine {
         .add_option("--layout", exporting_.layouts,
                     "The layout of an input or a node, as x=NHWC (may be repeated)")
         ->allow_extra_args(false);
-    command.add_option("--opset", exporting_.opset, "For ONNX")->check(CLI::PositiveNumber);
+    command.add_option("--opset", exporting_.opset, "For ONNX")->check(CLI::Range(1, 1000));
     add_json(command);
   }
 

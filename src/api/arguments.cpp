@@ -5,6 +5,7 @@
 #include "api/copies.h"
 #include "api/lazy/arguments.h"
 #include "base/dict.h"
+#include "frontend/archive/quote.h"
 
 namespace rl::api {
 namespace {
@@ -72,7 +73,11 @@ Value argument_for(const ir::Parameter& parameter, const relight::Value* given, 
   }
   std::optional<Value> value = admitted(*given, *parameter.type, model, arrays);
   if (!value) {
-    refuse(schema, "argument '{}' must be {}, got {}", parameter.name, *parameter.type, type_name_of(*given));
+    // In the command, a path that is not understood becomes text.
+    const bool may_be_path =
+        given->kind() == relight::Value::Kind::String && parameter.type->is(Kind::Tensor);
+    refuse(schema, "argument '{}' must be {}, got {}{}", parameter.name, *parameter.type,
+           type_name_of(*given), may_be_path ? " " + archive::quote(given->to_string()) : "");
   }
   return std::move(*value);
 }

@@ -133,6 +133,18 @@ def test_arrays_that_are_no_tensor(model, array):
     assert_results(model, "same", ["x.npz[x]"], [vector(0)])
 
 
+@pytest.mark.parametrize("name", ["(old) x.npy", "[v2] x.npy"])
+def test_a_file_whose_name_starts_as_a_literal_does(model, name):
+    np.save(name, vector(0))
+    assert_results(model, "same", [name], [vector(0)])
+
+
+def test_what_is_no_tensor_is_named(model):
+    Path("ragged.json").write_text("[[1, 2], [3]]")
+    assert "lists that differ in length" in fail(1, "run", model, "ragged.json")
+    assert "must be Tensor, got str 'missing/'" in fail(1, "run", model, "missing/")
+
+
 def test_safetensors(model):
     dtypes = [torch.bfloat16, torch.bool, torch.float16, torch.float64, torch.int64, torch.uint8]
     tensors = {str(dtype): torch.arange(6).reshape(2, 3).to(dtype) for dtype in dtypes}

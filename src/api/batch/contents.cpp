@@ -122,7 +122,11 @@ Value read_as(const Value& value, const ir::Type& type) {
 relight::Value read_for(std::span<const ir::Parameter> parameters, std::string_view name,
                         const Value& value) {
   const auto found = std::ranges::find(parameters, name, &ir::Parameter::name);
-  return publish(found == parameters.end() ? value : read_as(value, *found->type), nullptr);
+  if (found == parameters.end()) return publish(value, nullptr);
+  const Value reading = read_as(value, *found->type);
+  if (reading.is_list() && found->type->is(TypeKind::Tensor))
+    fail("argument '{}' must be Tensor, got lists that differ in length or hold more than numbers", name);
+  return publish(reading, nullptr);
 }
 
 // As opposed to an argument for each entry.
