@@ -1,5 +1,7 @@
 #include "py.h"
 
+#include "gil.h"
+
 namespace relight::python::capture {
 
 Py Py::attr(const char* name) const { return checked(PyObject_GetAttrString(object_, name)); }
@@ -26,7 +28,12 @@ std::string Py::text() const {
 Py Py::call(std::span<const Py> arguments) const {
   static_assert(sizeof(Py) == sizeof(PyObject*));
   const auto* first = reinterpret_cast<PyObject* const*>(arguments.data());
-  return checked(PyObject_Vectorcall(object_, first, arguments.size(), nullptr));
+  return checked(
+      parking_at_exit([&] { return PyObject_Vectorcall(object_, first, arguments.size(), nullptr); }));
+}
+
+Py Py::apply(const Py& tuple, PyObject* keywords) const {
+  return checked(parking_at_exit([&] { return PyObject_Call(object_, tuple, keywords); }));
 }
 
 Raised Raised::fetch() {
@@ -109,7 +116,7 @@ Py Arguments::keyword_dict() const {
 
 Py call_with(const Py& callee, const Arguments& arguments) {
   if (arguments.keywords.empty()) return callee.call(arguments.positional);
-  return checked(PyObject_Call(callee, tuple_of(arguments.positional), arguments.keyword_dict()));
+  return callee.apply(tuple_of(arguments.positional), arguments.keyword_dict());
 }
 
 PyObject* glue_member(const char* name) {

@@ -50,6 +50,7 @@ class Py {
   std::string text() const;
 
   Py call(std::span<const Py> arguments) const;
+  Py apply(const Py& tuple, PyObject* keywords = nullptr) const;
   template <class... Ts>
   Py operator()(const Ts&... arguments) const {
     const Py all[] = {Py(), Py(arguments)...};

@@ -52,7 +52,7 @@ Py RealMachine::enter_unpacked(const Py& callee, const Py& positional, const Py&
     arguments = tuple_of({function, arguments, std::exchange(named, none)});
     function = checked(PyFunction_New(frame->code->trampoline_at(frame->pc), frame->globals));
   }
-  return checked(PyObject_Call(function, arguments, nullptr));
+  return function.apply(arguments);
 }
 
 bool RealMachine::truth(const Py& value) {

@@ -2,11 +2,15 @@
 
 #include <algorithm>
 
+#include "gil.h"
+
 namespace relight::python::capture {
 namespace {
 
 Py get(const Py& object, const Py& name) { return checked(PyObject_GetAttr(object, name)); }
-Py ask(const Py& object, const Py& name) { return checked(PyObject_CallMethodNoArgs(object, name)); }
+Py ask(const Py& object, const Py& name) {
+  return checked(parking_at_exit([&] { return PyObject_CallMethodNoArgs(object, name); }));
+}
 
 std::vector<int64_t> integers(const Py& tuple) {
   std::vector<int64_t> values(tuple.size());

@@ -2,11 +2,23 @@
 
 import copy
 import io
+import subprocess
+import sys
 import textwrap
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import torch
+
+import relight
+
+BUILD = Path(relight.__file__).parents[2]
+
+
+def run_python(source):
+    command = [sys.executable, "-c", f"import sys; sys.path.insert(0, {str(BUILD / 'python')!r})\n{source}"]
+    return subprocess.run(command, capture_output=True, text=True, timeout=60)
 
 
 def archive_of(module, **extra_files):

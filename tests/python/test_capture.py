@@ -23,6 +23,7 @@ import capture_programs
 import relight
 from relight import lazy
 from relight._capture.backend import compile_graph
+from support import run_python
 
 pytestmark = pytest.mark.skipif(sys.version_info < (3, 11), reason="capture needs Python 3.11")
 
@@ -589,6 +590,22 @@ def test_threads_share_one_capture():
     for thread in threads:
         thread.join()
     assert results == {n: [3.0 * n] * 50 for n in range(1, 4)}
+
+
+def test_python_exits_while_a_daemon_thread_is_in_a_captured_call():
+    finished = run_python("""
+import threading, time, relight
+started = threading.Event()
+@relight.capture
+def work(x):
+    while True:
+        x = x * 1
+        started.set()
+        time.sleep(0)
+threading.Thread(target=work, args=[relight.lazy.ones(2)], daemon=True).start()
+started.wait()
+""")
+    assert (finished.returncode, finished.stderr) == (0, "")
 
 
 def test_as_a_backend_of_torch_compile():

@@ -2,10 +2,8 @@ import io
 import itertools
 import json
 import subprocess
-import sys
 import threading
 import warnings
-from pathlib import Path
 from typing import List, Optional
 
 import numpy as np
@@ -14,9 +12,8 @@ import torch
 from torch import nn
 
 import relight
-from support import archive_of, assert_agrees, assert_same, scripted
+from support import BUILD, archive_of, assert_agrees, assert_same, run_python, scripted
 
-BUILD = Path(relight.__file__).parents[2]
 PLUGIN = BUILD / "libexample_plugin.so"
 X = torch.tensor([[1.0, -2.0, 3.0], [-4.0, 5.0, -6.0]])
 
@@ -60,11 +57,6 @@ def with_torch(optimize):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Relight lacks")
         yield make
-
-
-def run_python(source):
-    command = [sys.executable, "-c", f"import sys; sys.path.insert(0, {str(BUILD / 'python')!r})\n{source}"]
-    return subprocess.run(command, capture_output=True, text=True, timeout=60)
 
 
 BLEND = "blend(Tensor[] xs, Tensor? bias, *, float by=2.0) -> (Tensor, Tensor)"
