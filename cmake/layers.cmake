@@ -49,7 +49,13 @@ function(relight_precompile name set_options)
   target_precompile_headers(${name} PRIVATE ${relight_standard_headers} <fmt/core.h> ${ARGN})
 endfunction()
 
+function(relight_cold_options target)
+  relight_compile_options(${target})
+  relight_optimise_lightly(${target})
+endfunction()
+
 relight_precompile(relight_headers relight_compile_options)
+relight_precompile(relight_cold_headers relight_cold_options)
 
 # Builds src/FOLDER as the library relight_NAME, where NAME is the folder's last part.
 function(relight_layer folder)
@@ -67,6 +73,7 @@ function(relight_cold_layer folder)
   relight_layer(${folder} ${ARGN})
   cmake_path(GET folder FILENAME name)
   relight_optimise_lightly(relight_${name})
+  set_target_properties(relight_${name} PROPERTIES PRECOMPILE_HEADERS_REUSE_FROM relight_cold_headers)
 endfunction()
 
 # Each NAME.cpp in the folder defines declare_NAME(); the table calls them all through this list.

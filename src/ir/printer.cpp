@@ -23,7 +23,7 @@ constexpr int64_t kMostElementsShown = 16;
 constexpr int kDeepestValue = 32;
 
 // Bytes beyond ASCII pass as they are, so UTF-8 stays readable and anything else survives.
-std::string quoted(std::string_view string) {
+std::string in_quotes(std::string_view string) {
   std::string result = "\"";
   for (const char c : string) {
     if (const size_t escape = kEscaped.find(c); escape != std::string_view::npos) {
@@ -38,7 +38,7 @@ std::string quoted(std::string_view string) {
 }
 
 std::string word(std::string_view name) {
-  return !name.empty() && std::ranges::all_of(name, is_word_character) ? std::string(name) : quoted(name);
+  return !name.empty() && std::ranges::all_of(name, is_word_character) ? std::string(name) : in_quotes(name);
 }
 
 std::string print_float(double number) {
@@ -118,7 +118,7 @@ std::string print_nested(const Value& value, int depth) {
     case Value::Kind::Complex: return print_complex(value.to_complex().real, value.to_complex().imag);
     case Value::Kind::Device:
       return value.device_name() == "cpu" ? "cpu" : text("device(\"{}\")", value.device_name());
-    case Value::Kind::String: return quoted(value.string());
+    case Value::Kind::String: return in_quotes(value.string());
     case Value::Kind::Tensor: return print_tensor(value.tensor());
     case Value::Kind::List: return text("[{}]", join(value.items(), ", ", item));
     case Value::Kind::Tuple:
@@ -139,7 +139,7 @@ std::string print_attribute(const Attribute& attribute) {
 
 std::string print_kind(Symbol kind) {
   const auto is_plain = [](char c) { return is_word_character(c) || c == ':'; };
-  return std::ranges::all_of(kind.str(), is_plain) ? to_string(kind) : quoted(kind.str());
+  return std::ranges::all_of(kind.str(), is_plain) ? to_string(kind) : in_quotes(kind.str());
 }
 
 std::string print_origin(const Origin& origin) {
@@ -148,7 +148,7 @@ std::string print_origin(const Origin& origin) {
     const SourceRange range = authors_range(origin);
     const std::string& file = range.source->name;
     const bool is_plain = std::ranges::all_of(file, [](char c) { return c > ' ' && c <= '~' && c != '"'; });
-    comment = text(" {}{}", is_plain ? file : quoted(file), range.location().substr(file.size()));
+    comment = text(" {}{}", is_plain ? file : in_quotes(file), range.location().substr(file.size()));
   }
   if (const std::string scope = origin.scope(); !scope.empty()) comment += " in " + word(scope);
   return comment.empty() ? comment : " #" + comment;

@@ -48,6 +48,8 @@ struct Fold {
         length > 4 * kLanes * kLongestChain ? halves(data, length, centre) : chains(data, length, centre);
     if constexpr (kReducer != Reducer::Max && kReducer != Reducer::Min) return hn::SumOfLanes(D(), lanes);
     if (!hn::AllFalse(D(), hn::IsNaN(lanes))) return hn::Set(D(), math::kNaN);
+    // Highway 1.2's portable code starts from the most extreme finite float.
+    if (HWY_TARGET == HWY_EMU128 && hn::AllTrue(D(), hn::Eq(lanes, start()))) return lanes;
     return kReducer == Reducer::Max ? hn::MaxOfLanes(D(), lanes) : hn::MinOfLanes(D(), lanes);
   }
 
