@@ -11,6 +11,8 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, overload
 
+import numpy as np
+
 from relight._capture.explanation import explanation
 from relight._native import Error, Module
 from relight._native import capture as native
@@ -126,7 +128,7 @@ def _leaves(root: Any) -> Iterator[Any]:
 
 
 def _is_tensor(value: object) -> bool:
-    return hasattr(type(value), "__dlpack__")
+    return hasattr(type(value), "__dlpack__") and not isinstance(value, np.generic)
 
 
 def _tensors_in(call: _Call) -> tuple[Any, ...]:

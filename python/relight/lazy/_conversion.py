@@ -67,7 +67,7 @@ def _fits(number: Any, partner: Array) -> bool:
 def _recorded(source: Any, is_double: bool) -> object:
     if isinstance(source, native.Handle):
         return TABLE["alias"](source)
-    if hasattr(source, "__dlpack__"):
+    if hasattr(source, "__dlpack__") and not isinstance(source, np.generic):  # newer scalars have it too
         return native.array(source)
     if _holds_array(source):  # through NumPy, they would be computed and lose their gradients
         is_double = is_double or _holds_double(source)
