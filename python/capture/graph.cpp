@@ -113,12 +113,15 @@ Value Graph::value_of(const Input& input, const Py& object) {
   const bool is_frozen = input.use == Use::Frozen;
   if (is_frozen && copy->tensor && (!copy->version || copy->version == version_of(object)))
     return *copy->tensor;
-  // No guard looks at a frozen weight's form.
-  if (is_frozen && !has_form(object, input.form)) throw Error("a frozen weight has another shape or dtype");
-  if (is_frozen && !object.attr("is_inference")().to_bool()) copy->version = version_of(object);
+  if (is_frozen) {
+    copy->tensor.reset();
+    // No guard looks at a frozen weight's form.
+    if (!has_form(object, input.form)) throw Error("a frozen weight has another shape or dtype");
+    if (!object.attr("is_inference")().to_bool()) copy->version = version_of(object);
+  }
   const Tensor live = borrow(object, input.form);
   if (!copy || copy->changes > kMaxChanges) return live;
-  if (!is_frozen && copy->tensor && same_elements(live, *copy->tensor)) return *copy->tensor;
+  if (copy->tensor && same_elements(live, *copy->tensor)) return *copy->tensor;
   if (++copy->changes > kMaxChanges) return copy->tensor.reset(), live;
   return copy->tensor.emplace(detail::capture::frozen_copy(live));
 }

@@ -47,7 +47,7 @@ def shown(value: Any, article: str = "the same") -> str:
     ):
         name: str = value.__name__ if value.__qualname__.startswith("pybind11") else value.__qualname__
         return name.replace("TensorBase", "Tensor").replace("_VariableFunctionsClass", "torch")
-    if type(value).__module__ == "nanobind":
+    if type(value).__module__ == "nanobind" and callable(value):
         return str(value.__qualname__)
     return f"{article} {type(value).__name__}"
 
