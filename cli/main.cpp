@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <cmath>
 #include <iostream>
 
 #include "commands.h"
@@ -34,7 +35,7 @@ std::vector<std::string> arguments_of(const CLI::App& command) {
 // CLI11's own check prints the largest double.
 std::string check_not_negative(const std::string& word) {
   double number = 0;
-  const bool fits = CLI::detail::lexical_cast(word, number) && number >= 0;
+  const bool fits = CLI::detail::lexical_cast(word, number) && number >= 0 && std::isfinite(number);
   return fits ? "" : "expected a number that is zero or more, got " + word;
 }
 

@@ -194,6 +194,7 @@ for source in {[source_of(ENDLESS[case]) for case in ("an empty loop", "tensors"
         (["--memory", "1MB"], 1, "error: over the memory limit of 1000000 bytes"),
         (["--memory", "lots"], 2, "--memory"),
         (["--timeout=-1"], 2, "--timeout"),
+        (["--timeout", "inf"], 2, "--timeout"),
         (["--timeout", "2s"], 2, "--timeout: expected a number that is zero or more, got 2s"),
     ],
 )
