@@ -47,7 +47,7 @@ def assert_same(ours, expected):
     a.T.reshape((60,)); a.transpose(1, 0, 2); a.T.flatten(); a[:1].squeeze(); a.clip(-0.5, 0.5)
     a.astype(np.int32); a.repeat(2, axis=1); a.argsort(); a.take([0, 2], axis=-1); b.dot(b[0])
     (a > 0).nonzero()[2]; a.sum().sum(); a.sum().max(); b.cumprod(1)
-    a.prod((0, -1)); b.prod((1,), keepdims=True); b.prod(()); a.argsort(None)
+    a.prod((0, -1)); b.prod((1,), keepdims=True); b.prod(()); a.sum().prod(0); a.argsort(None)
 """)
 def test_agrees_with_numpy(code):
     expected = eval(code, {"np": np, "a": A, "b": B, "i": I, "B": B})

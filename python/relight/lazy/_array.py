@@ -366,6 +366,8 @@ class Array(native.Handle):
     def prod(self, axis: Axis = None, *, keepdims: bool = False) -> Array:
         if axis is None:
             return _record("prod", self).reshape([1] * self.ndim if keepdims else [])
+        if not isinstance(axis, (tuple, list)):
+            return _record("prod", self, axis, keepdims)
         product = _record("prod", _record("unsqueeze", self, 0), 0, False)  # which widens integers
         for each in _indexing.shape_of(axis):
             product = _record("prod", product, each, True)
