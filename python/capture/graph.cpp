@@ -110,10 +110,8 @@ Value Graph::value_of(const Input& input, const Py& object) {
     return from_python(object.get(), arrays);
   }
   WeightCopy* copy = input.copy.get();
-  const bool is_frozen = input.use == Use::Frozen;
-  if (is_frozen && copy->tensor && (!copy->version || copy->version == version_of(object)))
-    return *copy->tensor;
-  if (is_frozen) {
+  if (input.use == Use::Frozen) {
+    if (copy->tensor && (!copy->version || copy->version == version_of(object))) return *copy->tensor;
     copy->tensor.reset();
     // No guard looks at a frozen weight's form.
     if (!has_form(object, input.form)) throw Error("a frozen weight has another shape or dtype");

@@ -14,6 +14,7 @@ from relight.lazy._operators import DTYPES, TABLE, code_of
 if TYPE_CHECKING:
     from relight.lazy._array import Array
 
+_DOUBLES = code_of("float64"), code_of("complex128")
 _LIMITS = {
     code: (np.iinfo(dtype).min, np.iinfo(dtype).max) for code, dtype in DTYPES.items() if "int" in str(dtype)
 }
@@ -88,7 +89,7 @@ def _holds_double(source: Any) -> bool:
     if isinstance(source, (list, tuple)):
         return any(map(_holds_double, source))
     if isinstance(source, native.Handle):
-        return source._code in (code_of("float64"), code_of("complex128"))
+        return source._code in _DOUBLES
     return getattr(source, "dtype", None) in (np.float64, np.complex128)
 
 
